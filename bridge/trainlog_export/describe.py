@@ -6,8 +6,9 @@ import numpy as np
 
 from .draft import Draft
 from .mark import is_id
+from .metric_names import is_loss
 from .model import Floats, Run
-from .points import is_loss, main_metric, per_layout
+from .points import main_metric, per_layout
 from .results import Action, Result
 from .secrets import text_without_secrets
 

@@ -16,7 +16,7 @@ from typing import IO, Any
 
 from .errors import SourceError
 from .files import File
-from .listing import is_never_a_log
+from .listing import is_binary
 
 MAX_RATIO = 500
 ALWAYS_ALLOWED_BYTES = 64 * 2**20
@@ -67,7 +67,7 @@ def unpack(archive: File, target: Path) -> int:
         for count, (name, size, modified, open_member) in enumerate(_members(archive)):
             if count >= MAX_MEMBERS:
                 raise SourceError(f"has more than {MAX_MEMBERS:,} members; unpack it yourself first")
-            if size > _COMPANION_BYTES and is_never_a_log(name):
+            if size > _COMPANION_BYTES and is_binary(name):
                 left_out += 1
                 continue
             expanded += size

@@ -104,6 +104,13 @@ class Folder:
     """The user named the one file in `files`: a source that knows its kind claims it even if it is broken."""
     reasons: dict[str, str] = field(default_factory=dict)
     """Why a file was left unclaimed, by name, for messages."""
+    binaries: set[str] = field(default_factory=set)
+    """The names of the weights, arrays, pickles and media that `files` leaves out. `take` gets one."""
+
+    def take(self, name: str) -> File:
+        """Claim a file, from `files` or `binaries`."""
+        self.binaries.discard(name)
+        return self.files.pop(name, None) or File.at(self.path / name)
 
 
 def is_local(path: Path) -> bool:

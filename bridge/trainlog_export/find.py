@@ -18,12 +18,11 @@ from . import registry
 from .entry import Entry
 from .errors import SourceError, UsageError
 from .files import File, Folder, is_local, to_path
-from .listing import list_folder
+from .listing import ARCHIVE, list_folder
 from .options import Options
 from .results import PassedOver, Result, failure
 from .secrets import text_without_secrets
 
-_ARCHIVE = re.compile(r"(?i)\.(?:zip|tar|tgz|tbz2?|txz)$")
 _TRACKER_PAGE = re.compile(r"https?://(?:[^/]+/?|[^#]+#/experiments.*|wandb\.ai/.*)")
 
 
@@ -127,15 +126,6 @@ class Finder:
             pending += [path / name for name in sorted(folder.folders, reverse=True)]
 
     def _offer(self, folder: Folder, archives: bool = True) -> Iterator[Found]:
-        for name, file in list(folder.files.items()):
-            if _ARCHIVE.search(file.name):
-                del folder.files[name]
-                if _ARCHIVE.sub("", file.name) in folder.folders:
-                    folder.reasons[name] = "an archive that lies unpacked beside it"
-                elif archives:
-                    yield from self._archive(file)
-                else:
-                    folder.reasons[name] = "an archive inside an archive"
         for name, source in self._sources.items():
             try:
                 items = list(source.find(folder, self._reading))
@@ -143,6 +133,15 @@ class Finder:
                 yield failure("", str(folder.path), error)
             else:
                 yield from (Entry(item, name, "", folder.named) for item in items)
+        for name, file in list(folder.files.items()):
+            if ARCHIVE.search(file.name):
+                del folder.files[name]
+                if ARCHIVE.sub("", file.name) in folder.folders:
+                    folder.reasons[name] = "an archive that lies unpacked beside it"
+                elif archives:
+                    yield from self._archive(file)
+                else:
+                    folder.reasons[name] = "an archive inside an archive"
 
     def _archive(self, archive: File) -> Iterator[Found]:
         from .expansion import unpack
@@ -150,7 +149,7 @@ class Finder:
         if archive not in self._unpacked:
             # The archive's own folders are repeated, so that runs get the names they would have if it were unpacked.
             parents = [part.strip("/") for part in archive.path.parts[1:-1] if part != ".."]
-            target = self._scratch_folder().joinpath(*parents, _ARCHIVE.sub("", archive.name))
+            target = self._scratch_folder().joinpath(*parents, ARCHIVE.sub("", archive.name))
             target.mkdir(parents=True)
             self._unpacked[archive] = target, 0
             try:

@@ -9,8 +9,9 @@ from dataclasses import replace
 import numpy as np
 
 from .draft import Draft, other_names
+from .metric_names import is_schedule, is_training
 from .model import Ints, LiveStyle, Run, Series
-from .points import bits, is_schedule, is_telling, is_training, others, pair_rows
+from .points import bits, is_telling, others, pair_rows
 from .precision import agree, is_finer
 from .timing import MODIFICATION_TIME, with_recorded_times
 

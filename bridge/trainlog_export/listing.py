@@ -9,18 +9,38 @@ from pathlib import Path
 
 from .files import File, Folder, is_local
 
-_NEVER_A_LOG = re.compile(
-    r"(?i)\.(?:safetensors|bin|pth?|ckpt|distcp|gguf|onnx|h5|hdf5|keras|pb|msgpack|pkl|pickle|joblib|np[yz]|arrow|model"
-    r"|data-\d+-of-\d+|pth\.tar|png|jpe?g|gif|webp|bmp|tiff?|svg|pdf|mp[34]|wav|flac|avi|py[cdi]?|so|whl|lock|part)"
-    r"(?:\.(?:gz|bz2|xz|zst))?$"
-)
+WEIGHTS, MEDIA, PROGRAM = "weights or data", "media", "a compiled program or a working file"
+_BINARY = (WEIGHTS, MEDIA, PROGRAM)
+_KINDS = {
+    WEIGHTS: r"safetensors|bin|pth?|ckpt|distcp|gguf|onnx|h5|hdf5|keras|pb|msgpack|pkl|pickle|joblib|np[yz]|arrow"
+    r"|model|data-\d+-of-\d+|pth\.tar",
+    MEDIA: r"png|jpe?g|gif|webp|bmp|tiff?|svg|pdf|mp[34]|wav|flac|avi",
+    PROGRAM: r"py[cd]|so|whl|lock|part",
+    "source code": r"pyi?|ipynb|sh|bash|sbatch|slurm|bat|ps1|c|h|cc|cpp|cu|js|ts|java|go|rs",
+    "a document": r"md|rst|tex|html?|css|xml|docx",
+    "a file of settings": r"ya?ml|toml|ini|cfg|jinja",
+    "a spreadsheet; save it as CSV": r"xlsx?|ods",
+}
+_ENDING = re.compile(rf"(?i)\.(?:{'|'.join(f'({endings})' for endings in _KINDS.values())})(?:\.(?:gz|bz2|xz|zst))?$")
+ARCHIVE = re.compile(r"(?i)\.(?:zip|tar|tgz|tbz2?|txz)$")
 _NEVER_ENTERED = frozenset(
     {".git", ".hg", ".venv", ".cache", ".ipynb_checkpoints", "__pycache__", "__MACOSX", "node_modules", "site-packages"}
 )
 
 
-def is_never_a_log(name: str) -> bool:
-    return bool(_NEVER_A_LOG.search(name))
+def why_never_a_log(name: str) -> str | None:
+    """What a file is, if its ending alone shows that it is no log."""
+    match = _ENDING.search(name)
+    return list(_KINDS)[match.lastindex - 1] if match and match.lastindex else None
+
+
+def is_binary(name: str) -> bool:
+    """Whether a search passes the file by without so much as asking its size."""
+    return why_never_a_log(name) in _BINARY
+
+
+def is_archive(name: str) -> bool:
+    return bool(ARCHIVE.search(name))
 
 
 def list_folder(path: Path, root: Path) -> Folder:
@@ -42,7 +62,9 @@ def _list_local(folder: Folder, root: Path) -> None:
                 continue
             if entry.is_dir():
                 folder.folders.add(entry.name)
-            elif entry.is_file() and not is_never_a_log(entry.name):
+            elif is_binary(entry.name):
+                folder.binaries.add(entry.name)
+            elif entry.is_file():
                 with suppress(FileNotFoundError):
                     status = entry.stat()
                     folder.files[entry.name] = File(folder.path / entry.name, status.st_size, status.st_mtime)
@@ -54,5 +76,7 @@ def _list_remote(folder: Folder) -> None:
     for name, info in entries(folder.path):
         if info["type"] == "directory":
             folder.folders.add(name)
-        elif not is_never_a_log(name):
+        elif is_binary(name):
+            folder.binaries.add(name)
+        else:
             folder.files[name] = remote_file(folder.path / name, info)

@@ -104,22 +104,20 @@ class LiveStyle:
 
 
 @dataclass(eq=False)
-class Run:
-    """One training run. A source fills in what it knows; the bridge works out the rest."""
+class RunData:
+    """What a run is: all that a destination is given, and gives back."""
 
     metrics: dict[str, Series] = field(default_factory=dict)
     name: str = ""
     """Left empty, the run is named after its path."""
     format: str = ""
     source: str = ""
-    """Where it was read, for messages; set by the bridge. Never stored at a destination."""
+    """The path or address at which it was read; set by the bridge. A sink gets it with `~` for the home folder."""
     id: str | None = None
     """`TRACKER:ID` for a run that has an id of its own, such as `mlflow:5f14...` or `wandb:2rzedmqq`."""
     project: str | None = None
     params: dict[str, Any] = field(default_factory=dict)
     """JSON values, nested. Nothing that changes as the run goes on. The bridge removes secrets."""
-    later_params: list[tuple[int, dict[str, Any]]] = field(default_factory=list)
-    """Where trainings may have been appended: other params, each with the record from which they hold."""
     tags: dict[str, str] = field(default_factory=dict)
     """A bare label has the value "". A tracker's own bookkeeping is left out."""
     summary: dict[str, Any] = field(default_factory=dict)
@@ -132,31 +130,54 @@ class Run:
     status: Status = "finished"
     media: list[Media] = field(default_factory=list)
     artifacts: list[Artifact] = field(default_factory=list)
-
     time: TimeKind = "estimated"
     """As a source sets it: `recorded` if `Series.time` is Unix time, `derived` if it is seconds since the start
     (which may fall back at a resume), `estimated` if there is none."""
     start: float | None = None
     end: float | None = None
-    anchor: str = ""
-    """What gave `start` or `end` to a run without a clock, in a few words and with no path."""
-    duration: float | None = None
-    """Seconds from start to end, where the source states it believably."""
-
-    step_from: str = "step"
-    """What serves as the step: `step`, `epoch`, `record number`, or the name of the source's own field."""
     step_key: str = "global_step"
     """The name for the x axis in a tracker that keeps the step in a key."""
+
+    @property
+    def points(self) -> int:
+        return sum(map(len, self.metrics.values()))
+
+
+@dataclass(eq=False, kw_only=True)
+class Hints:
+    """What only a reader can know, and the bridge needs to split, join, date and name. All of it is optional."""
+
+    later_params: list[tuple[int, dict[str, Any]]] = field(default_factory=list)
+    """Where trainings may have been appended: other params, each with the record from which they hold."""
+    resumes: str = ""
+    """The checkpoint from which the log says that it resumes, as it names it."""
+    supplement: bool = False
+    """The file is no training by itself, but belongs to the one in its folder: test results, an episode monitor."""
+    duration: float | None = None
+    """Seconds from start to end, where the source states it believably."""
     live: dict[str, LiveStyle] = field(default_factory=dict)
     """By sink name."""
     unfinished: str | None = None
     """The metric whose last value ends a text file with nothing after it, and so may lack digits."""
     sampled: frozenset[str] = frozenset()
     """Metrics of which the tracker gives back only a sample."""
+
+
+@dataclass(eq=False, kw_only=True)
+class Remarks:
+    """What the user is told in the result about how a run was read."""
+
+    anchor: str = ""
+    """What gave `start` or `end` to a run without a clock, in a few words and with no path."""
+    step_from: str = "step"
+    """What serves as the step: `step`, `epoch`, `record number`, or the name of the source's own field."""
     skipped: Counter[str] = field(default_factory=Counter)
     """What was left out, counted by kind in plural words: `text values`, `damaged records`, `graphs`."""
+    left_behind: list[str] = field(default_factory=list)
+    """The same by name or with an example, a line each: `column 'note' (text)`, `artifact weights:v3`."""
     warnings: list[str] = field(default_factory=list)
 
-    @property
-    def points(self) -> int:
-        return sum(map(len, self.metrics.values()))
+
+@dataclass(eq=False)
+class Run(RunData, Hints, Remarks):
+    """One training run as a source gives it. The source fills in what it knows; the bridge works out the rest."""

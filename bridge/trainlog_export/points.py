@@ -2,37 +2,18 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .metric_names import is_loss, is_schedule, is_training
 from .model import SYSTEM_PREFIX, Floats, Ints, Series
 
 T = TypeVar("T")
 
 _SAMPLE = 64
-_VALIDATION = re.compile(r"(?i)(?<![a-z])(?:val(?:id|idation|idate)?|eval(?:uation)?|test|dev|predict)(?![a-z])")
-_SCHEDULE = re.compile(r"(?i)(?<![a-z])(?:epochs?|lr|learning.?rate|global.?step)$")
-
-
-def is_validation(key: str) -> bool:
-    return bool(_VALIDATION.search(key))
-
-
-def is_training(key: str) -> bool:
-    return not is_validation(key) and not key.startswith(SYSTEM_PREFIX)
-
-
-def is_schedule(key: str) -> bool:
-    """Whether the runs of a sweep would share this metric, so that it cannot tell them apart."""
-    return bool(_SCHEDULE.search(key))
-
-
-def is_loss(key: str) -> bool:
-    return "loss" in key.lower() and "scale" not in key.lower()
 
 
 def is_telling(key: str, series: Series) -> bool:

@@ -12,8 +12,9 @@ import numpy as np
 
 from .draft import Draft
 from .join import combined
+from .metric_names import is_training
 from .model import Run
-from .points import concatenated, is_training, main_metric
+from .points import concatenated, main_metric
 from .split import without_repeats
 from .timing import MODIFICATION_TIME, TICK, moved, span_of
 

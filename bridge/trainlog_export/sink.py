@@ -112,7 +112,10 @@ class Write:
     mark: str
     """ASCII text of any length, to keep with the run in place of an earlier mark."""
     run: Run
-    """The whole run as it must be afterwards. Its params, tags and so on replace those of the same name."""
+    """The whole run as it must be afterwards. Its name, status, params, tags and so on replace the stored ones.
+
+    `run.source` is shown where a live run shows its script.
+    """
     new: Run
     """The same, with only the points, media and artifacts that the destination lacks."""
     extends: Stored | None = None
@@ -181,7 +184,11 @@ class Sink(ABC):
 
     @abstractmethod
     def write(self, write: Write) -> str:
-        """Store the run and return its id."""
+        """Store the run and return its id.
+
+        A run that is extended keeps its id, unless the id is its name and that changes: then the sink writes a new
+        run, and the bridge removes the old one.
+        """
 
     @abstractmethod
     def remove(self, project: str, stored: Stored) -> None:

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from pathlib import Path
@@ -68,6 +68,11 @@ class Reading:
     """May be called with the number of bytes read since the last call."""
     skipped: Counter[str] = field(default_factory=Counter)
     """What a listing leaves out that belongs to no run: `deleted runs`, `registered models`."""
+    left_behind: list[str] = field(default_factory=list)
+    """The same by name, a line each."""
+    runs: Sequence[str] = ()
+    since: float | None = None
+    """`--runs` (globs on a name or id) and `--since`. The bridge applies them; a source may too, to list less."""
 
 
 class Source(ABC):
@@ -81,7 +86,10 @@ class Source(ABC):
         """The values of `Run.format` that it gives, and that `--from` takes."""
 
     def find(self, folder: Folder, reading: Reading) -> Iterable[Item]:
-        """Claim what it can read in a folder. A tree may have 100,000 files, so look at as little as possible."""
+        """Claim what it can read in a folder. A tree may have 100,000 files, so look at as little as possible.
+
+        Zip and tar files are among `folder.files`; those that no source claims are unpacked and searched.
+        """
         return ()
 
     def list(self, address: str, reading: Reading) -> Iterable[Item]:
@@ -91,3 +99,6 @@ class Source(ABC):
     @abstractmethod
     def read(self, item: Item, reading: Reading) -> Iterable[Run]:
         """Every point of the item. Raises `SourceError`; the bridge puts the item's address before the message."""
+
+    def close(self) -> None:  # noqa: B027
+        """Let go of files and connections when a call ends. The source may be used again afterwards."""

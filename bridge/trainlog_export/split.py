@@ -8,8 +8,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from .metric_names import is_training
 from .model import Ints, Run, Series
-from .points import bits, is_increasing, is_training, main_metric, occurrences, per_layout, selected
+from .points import bits, is_increasing, main_metric, occurrences, per_layout, selected
 
 _STEPS_FOR_INTERVAL = 20
 

@@ -14,6 +14,7 @@ CONTRACTS = {
     "errors",
     "files",
     "listing",
+    "metric_names",
     "model",
     "records",
     "secrets",

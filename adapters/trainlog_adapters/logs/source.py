@@ -2,26 +2,15 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Iterator
 
 from trainlog_export.files import File, Folder
+from trainlog_export.listing import is_archive, why_never_a_log
 from trainlog_export.model import Run
 from trainlog_export.source import Item, Reading, Source
 
 from . import companions
 from .download_names import download_group
-
-_NEVER_LOGS = {
-    suffix: reason
-    for reason, suffixes in {
-        "source code": ".py .pyi .ipynb .sh .bash .sbatch .slurm .bat .ps1 .c .h .cc .cpp .cu .js .ts .java .go .rs",
-        "a document": ".md .rst .tex .html .htm .css .xml .svg .pdf .docx",
-        "a file of settings": ".yaml .yml .toml .ini .cfg .lock .jinja",
-        "a spreadsheet; save it as CSV": ".xlsx .xls .ods",
-    }.items()
-    for suffix in suffixes.split()
-}
 
 
 class LogSource(Source):
@@ -36,11 +25,13 @@ class LogSource(Source):
         """Opens nothing: whatever may be a log is an item, and `read` tells."""
         downloads: dict[str, list[File]] = {}
         for name, file in list(folder.files.items()):
+            if is_archive(file.name):
+                continue
             if not folder.named:
                 if name in companions.NAMES:
                     del folder.files[name]
                     continue
-                if reason := _NEVER_LOGS.get(os.path.splitext(file.name)[1].lower()):
+                if reason := why_never_a_log(name):
                     folder.reasons.setdefault(name, reason)
                     continue
             del folder.files[name]
