@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.logs.reading import curves, json_lines, read_run, read_runs
-from trainlog_adapters.logs import json_stream
-from trainlog_adapters.logs.json_fields import fields_of
+from trainlog_adapters.logs.json import stream as json_stream
+from trainlog_adapters.logs.json.fields import fields_of
 from trainlog_export.errors import NoMetricsError, SourceError
 
 RECORDS = [{"step": 1, "loss": 0.5}, {"step": 2, "loss": 0.25, "val": {"acc": 0.75}}, {"step": 3, "loss": 0.125}]

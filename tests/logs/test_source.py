@@ -14,7 +14,7 @@ import trainlog_export
 from tests.logs.reading import curves, json_lines, read_path, read_run, state
 from trainlog_adapters.logs import dialect, text
 from trainlog_adapters.logs.source import LogSource
-from trainlog_adapters.logs.table import Table
+from trainlog_adapters.logs.table.reader import Table
 from trainlog_export.errors import NoMetricsError, SourceError
 from trainlog_export.files import File, Folder
 from trainlog_export.source import Reading

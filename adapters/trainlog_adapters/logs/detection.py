@@ -9,17 +9,17 @@ from trainlog_export.files import File
 from trainlog_export.source import Reading
 
 from .dialect import Dialect
-from .downloads import WandbChart
-from .frameworks import TABLE, WANDB_CSV
-from .hugging_face import TRAINER_STATE
-from .json_logs import json_parser
-from .json_records import JsonRecords
+from .dialects.frameworks import TABLE, WANDB_CSV
+from .dialects.hugging_face import TRAINER_STATE
+from .dialects.openmmlab import MMCV, with_epoch_length
+from .json.records import JsonRecords
+from .json.shapes import json_parser
+from .json.trainer_state import state_parser
 from .likeness import SAMPLE_RECORDS, dialect_of, dialects, may_hold_metrics
-from .openmmlab import MMCV, with_epoch_length
 from .parser import Parser
-from .table import Table, counter_columns, fields_of
-from .table_layout import find_layout, has_decimal_commas
-from .trainer_state import state_parser
+from .table.downloads import WandbChart
+from .table.layout import find_layout, has_decimal_commas
+from .table.reader import Table, counter_columns, fields_of
 
 _COMMENTS = re.compile(r"\A(?:\s*+(?:```|//|#).*+\n)++")
 _TITLE = re.compile(r"\A\s*+[^\s{\[][^\n{]*+\n(?=\s*+[{\[])")

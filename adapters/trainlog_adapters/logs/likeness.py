@@ -15,8 +15,8 @@ from trainlog_export.source import Reading
 from .cells import ABSENT, Field, long_form, parse_count
 from .columns import keeps_growing
 from .dialect import Dialect, names, plain, playing, plugin_dialects
-from .frameworks import DIALECTS
-from .json_fields import SETTING
+from .dialects.frameworks import DIALECTS
+from .json.fields import SETTING
 from .scalars import parse_number
 
 SAMPLE_RECORDS = 200

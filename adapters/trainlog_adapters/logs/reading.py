@@ -10,10 +10,10 @@ from trainlog_export.files import File
 from trainlog_export.model import Run
 from trainlog_export.source import Reading
 
-from .companions import add_companions
+from .beside.companions import add_companions
 from .detection import choose_parser
-from .downloads import joined, name_after_file
 from .parser import Parser
+from .table.downloads import joined, name_after_file
 from .text import Text
 
 

@@ -9,8 +9,8 @@ from trainlog_export.listing import is_archive, why_never_a_log
 from trainlog_export.model import Run
 from trainlog_export.source import Item, Reading, Source
 
-from . import companions
-from .download_names import download_group
+from .beside import companions
+from .table.download_names import download_group
 
 
 class LogSource(Source):

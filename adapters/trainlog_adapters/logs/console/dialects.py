@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from ..hugging_face import STEP_KEY, add_times, live_names
-from ..openmmlab import mmcv_names, mmengine_names
+from ..dialects.hugging_face import STEP_KEY, add_times, live_names
+from ..dialects.openmmlab import mmcv_names, mmengine_names
 from .dialect import NOT_METRICS, ConsoleDialect, Draft, charted_as
 
 GENERAL = ConsoleDialect(name="console")

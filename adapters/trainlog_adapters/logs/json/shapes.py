@@ -7,11 +7,11 @@ import re
 from trainlog_export.errors import NoMetricsError
 from trainlog_export.source import Reading
 
-from .json_document import JsonDocument, history_in
-from .json_records import parser_for
-from .json_stream import JsonStream, whole_part
-from .likeness import SAMPLE_RECORDS, may_be_metrics
-from .parser import Parser
+from ..likeness import SAMPLE_RECORDS, may_be_metrics
+from ..parser import Parser
+from .document import JsonDocument, history_in
+from .records import parser_for
+from .stream import JsonStream, whole_part
 
 _ARRAY = re.compile(r"\s*+\[(?=\s*+[{\[\]])")
 _OBJECT = re.compile(r'\s*+\{\s*+["}]')

@@ -11,7 +11,7 @@ from typing import Any
 from trainlog_export.files import File
 from trainlog_export.model import LiveStyle
 
-from .dialect import BATCHES, Dialect, names
+from ..dialect import BATCHES, Dialect, names
 
 _TRACKERS = ("mlflow", "tensorboard", "wandb")
 _ON_BOTH = ("time", "data_time", "memory")

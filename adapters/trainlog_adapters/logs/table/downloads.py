@@ -11,12 +11,12 @@ import numpy as np
 from trainlog_export.model import Run, Series
 from trainlog_export.source import Reading
 
-from .cells import Cells, Field
-from .dialect import Dialect, playing
+from ..cells import Cells, Field
+from ..dialect import Dialect, playing
+from ..log import Log
 from .download_names import TENSORBOARD_NAME
-from .log import Log
-from .table import Table
-from .table_layout import Layout
+from .layout import Layout
+from .reader import Table
 
 _TENSORBOARD_SAMPLE = 1000
 _BAND = re.compile(r"__(MIN|MAX)$", re.IGNORECASE)

@@ -9,11 +9,11 @@ from trainlog_export.errors import NoMetricsError, SourceError
 from trainlog_export.model import Run
 from trainlog_export.source import Reading
 
-from .dialect import names
-from .hugging_face import TRAINER_STATE
-from .json_records import JsonRecords
-from .json_stream import whole_part
-from .parser import CUT_OFF
+from ..dialect import names
+from ..dialects.hugging_face import TRAINER_STATE
+from ..parser import CUT_OFF
+from .records import JsonRecords
+from .stream import whole_part
 
 _HISTORY = re.compile(r'"log_history"\s*+:\s*+\[')
 _FIRST_FIELD = re.compile(r'\s*+\{\s++"best_(global_step|metric)": [^\n]*+\s++"best_m')

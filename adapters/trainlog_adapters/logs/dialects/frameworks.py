@@ -10,8 +10,8 @@ from typing import Any
 
 from trainlog_export.model import LiveStyle
 
+from ..dialect import Dialect, names
 from . import hugging_face, openmmlab
-from .dialect import Dialect, names
 
 TABLE = Dialect(name="table", kind="table")
 JSON_RECORDS = Dialect(name="json_records", kind="json")

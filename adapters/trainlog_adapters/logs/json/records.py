@@ -10,13 +10,13 @@ from trainlog_export.errors import NoMetricsError, SourceError
 from trainlog_export.model import Run
 from trainlog_export.source import Reading
 
-from .cells import Cells
-from .dialect import Dialect, playing
-from .json_fields import fields_of, is_settings, settings_in
-from .json_stream import JsonStream, whole_part
-from .likeness import SAMPLE_RECORDS, dialect_of
-from .log import Log
-from .parser import CUT_OFF, Parser
+from ..cells import Cells
+from ..dialect import Dialect, playing
+from ..likeness import SAMPLE_RECORDS, dialect_of
+from ..log import Log
+from ..parser import CUT_OFF, Parser
+from .fields import fields_of, is_settings, settings_in
+from .stream import JsonStream, whole_part
 
 _TENSORBOARD_ROW = ("Wall time", "Step", "Value")
 _TEXT_PER_FIELD = 1000

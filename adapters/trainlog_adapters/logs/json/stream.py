@@ -11,7 +11,7 @@ from jiter import from_json
 
 from trainlog_export.errors import SourceError
 
-from .parser import MAX_RECORD
+from ..parser import MAX_RECORD
 
 MAX_DEPTH = 100
 MAX_DAMAGED = 10_000

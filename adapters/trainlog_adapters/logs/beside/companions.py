@@ -93,7 +93,7 @@ def _training_arguments(content: bytes) -> dict[str, Any]:
     import zipfile
     import zlib
 
-    from .pickles import load_pickle
+    from ..saved.pickles import load_pickle
 
     stream = io.BytesIO(content)
     if content.startswith(b"PK"):

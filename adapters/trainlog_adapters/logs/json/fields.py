@@ -11,9 +11,9 @@ import numpy as np
 
 from trainlog_export.model import Ints
 
-from .cells import Field
-from .dialect import BATCHES
-from .json_stream import MAX_DEPTH, too_deep
+from ..cells import Field
+from ..dialect import BATCHES
+from .stream import MAX_DEPTH, too_deep
 
 MAX_LIST = 32
 """A longer list is a distribution or a vector, not a few metrics."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from trainlog_export.model import Floats, LiveStyle, Run, Series
 
-from .dialect import Dialect
+from ..dialect import Dialect
 
 STEP_KEY = "train/global_step"
 _WANDB_SUMMARY = frozenset(

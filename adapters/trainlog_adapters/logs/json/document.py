@@ -8,13 +8,13 @@ from typing import Any
 from trainlog_export.model import Run
 from trainlog_export.source import Reading
 
-from .cells import parse_count
-from .dialect import EVALUATION, playing
-from .frameworks import JSON_RECORDS
-from .json_fields import settings_in
-from .json_records import parser_for
-from .json_stream import JsonStream, whole_part
-from .parser import CUT_OFF, Parser
+from ..cells import parse_count
+from ..dialect import EVALUATION, playing
+from ..dialects.frameworks import JSON_RECORDS
+from ..parser import CUT_OFF, Parser
+from .fields import settings_in
+from .records import parser_for
+from .stream import JsonStream, whole_part
 
 _COUNTERS = (*JSON_RECORDS.step, *JSON_RECORDS.epoch)
 _MAX_DEPTH = 2

@@ -11,11 +11,11 @@ from trainlog_export.errors import SourceError
 from trainlog_export.model import Run
 from trainlog_export.source import Reading
 
-from .cells import ABSENT, Cells, Field, parse_count
-from .dialect import Dialect, playing
-from .log import Log
-from .parser import CUT_OFF, MAX_RECORD, Parser
-from .table_layout import Layout, is_header, names_of, with_decimal_point
+from ..cells import ABSENT, Cells, Field, parse_count
+from ..dialect import Dialect, playing
+from ..log import Log
+from ..parser import CUT_OFF, MAX_RECORD, Parser
+from .layout import Layout, is_header, names_of, with_decimal_point
 
 _LONGEST_CELL = 4096
 """Of those with line breaks in them."""

@@ -11,8 +11,8 @@ from itertools import islice
 
 from trainlog_export.errors import SourceError
 
-from .cells import ABSENT, parse_count
-from .dialect import Dialect, playing
+from ..cells import ABSENT, parse_count
+from ..dialect import Dialect, playing
 
 _TITLE_LINES = 30
 _ROWS_CHECKED = 5

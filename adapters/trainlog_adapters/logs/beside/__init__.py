@@ -1,0 +1,1 @@
+"""The files beside a log, which add to its run."""

@@ -1,0 +1,1 @@
+"""How known frameworks write their tables and JSON."""

@@ -1,0 +1,1 @@
+"""Readers of histories saved in binary formats."""

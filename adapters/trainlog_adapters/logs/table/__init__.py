@@ -1,0 +1,1 @@
+"""Readers of CSV, TSV and other separated text."""
