@@ -73,6 +73,11 @@ class Reader:
         self._last_opened[user] = place, store
         return store
 
+    def close(self) -> None:
+        for (process, _), (_, store) in self._last_opened.items():
+            if process == os.getpid():
+                store.close()
+
     def claim_database(self, folder: Folder, name: str, reading: Reading) -> list[Item]:
         file = folder.files[name]
         try:

@@ -49,6 +49,10 @@ class MlflowSource(Source):
     def read(self, item: Item, reading: Reading) -> Iterable[Run]:
         return [self._reader.read(item.detail, reading)]
 
+    def close(self) -> None:
+        if reader := vars(self).pop("_reader", None):
+            reader.close()
+
 
 def _is_sqlite(file: File) -> bool:
     """A database is a whole number of pages, so few other files have to be opened."""

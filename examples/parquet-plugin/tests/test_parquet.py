@@ -3,13 +3,22 @@ import pyarrow.parquet as pq
 import pytest
 
 from trainlog_export import export, read
-from trainlog_export.testing import SinkConformance
+from trainlog_export.testing import Sample, SinkConformance, SourceConformance
 
 
 class TestParquet(SinkConformance):
     @pytest.fixture
     def destination(self, tmp_path):
         return {"to": "parquet", "dest": tmp_path / "archive"}
+
+
+class TestParquetSource(SourceConformance):
+    @pytest.fixture
+    def sample(self, tmp_path):
+        (tmp_path / "store").mkdir()
+        table = {"run": ["a", "b", "a"], "key": ["loss"] * 3, "step": [1, 1, 2], "value": [3, 4, 2]}
+        pq.write_table(pa.table(table), tmp_path / "store" / "all.parquet")
+        return Sample("parquet", tmp_path / "store", {"a": {"loss": [(1, 3), (2, 2)]}, "b": {"loss": [(1, 4)]}})
 
 
 def test_the_archive_is_a_long_table_and_a_source(tmp_path):

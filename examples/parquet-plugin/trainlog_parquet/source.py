@@ -22,7 +22,7 @@ class ParquetSource(Source):
             file = folder.files.pop(name)
             try:
                 header = read_header(file.path)[1]
-            except ValueError:
+            except (ValueError, OSError):
                 header = {}  # `read` says what is wrong with it
             yield Item(str(file.path), file.path, (file,), header.get("run", {}).get("name"), mark=header.get("mark"))
 
@@ -34,5 +34,5 @@ class ParquetSource(Source):
             if missing := REQUIRED_COLUMNS - read_header(path)[0]:
                 raise NoMetricsError(f"is not long-form: it has no column {', '.join(sorted(missing))}")
             return read_runs(path)
-        except ValueError as error:
+        except (ValueError, OSError) as error:
             raise SourceError(f"is not a readable Parquet file: {error}") from error

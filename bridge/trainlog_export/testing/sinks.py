@@ -24,15 +24,15 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from . import api, registry
-from .call import Listener
-from .fit import as_stored, fit
-from .mark import Mark, key_of, name_identity
-from .model import Artifact, Histogram, Image, Media, Run, Series
-from .options import Options
-from .results import Result
-from .sink import Sink, Stored, Write
-from .verify import differences
+from .. import api, registry
+from ..call import Listener
+from ..fit import as_stored, fit
+from ..mark import Mark, key_of, name_identity
+from ..model import Artifact, Histogram, Image, Media, Run, Series
+from ..options import Options
+from ..results import Result
+from ..sink import Sink, Stored, Write
+from ..verify import differences
 
 Record = Mapping[str, float]
 
