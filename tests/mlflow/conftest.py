@@ -5,12 +5,12 @@ from contextlib import closing
 import pytest
 
 from tests.support.mlflow import empty_sqlite_store, mlflow_server, postgres_database
-from trainlog_adapters.mlflow import connection
+from trainlog_adapters import http
 
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
-    monkeypatch.setattr(connection, "FIRST_WAIT", 0.01)
+    monkeypatch.setattr(http, "FIRST_WAIT", 0.005)
     monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
 
 

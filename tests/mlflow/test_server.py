@@ -10,7 +10,7 @@ import pytest
 from tests.mlflow.runs import KEY, a_file, a_run, client_at, history, points_of, series, sink_at, stored_and_read, write
 from tests.support.proxy import FAULTS, faulty_proxy
 from tests.support.servers import free_port
-from trainlog_adapters.mlflow import connection
+from trainlog_adapters import http
 from trainlog_adapters.mlflow import server as server_store
 from trainlog_export import export
 from trainlog_export.errors import DestinationError, TransientError
@@ -49,7 +49,7 @@ def test_a_lost_reply_doubles_no_point(url, project, run, caplog):
         write(proxy.url, project, run)
 
     assert_arrived_once(url, project, run)
-    assert "Trying again (2 of 7)" in caplog.text
+    assert "Trying again (2 of 9)" in caplog.text
 
 
 def test_a_lost_reply_doubles_no_run(url, project, run):
@@ -76,9 +76,9 @@ def test_random_faults_lose_and_double_nothing(url, project, run):
 
 
 def test_retries_are_bounded(server):
-    with faulty_proxy(server, lambda *request: "503") as proxy, pytest.raises(TransientError, match="503"):
+    with faulty_proxy(server, lambda *request: "503") as proxy, pytest.raises(http.Unavailable, match="503"):
         sink_at(proxy.url)
-    assert proxy.counts["503"] == connection.TRIES
+    assert proxy.counts["503"] == http.TRIES
 
 
 @pytest.mark.parametrize(
@@ -91,7 +91,7 @@ def test_a_refusal_is_not_tried_again(server, status, hint):
 
 
 def test_a_wrong_address_is_final_and_shows_no_password():
-    with pytest.raises(DestinationError, match="does not answer") as raised:
+    with pytest.raises(DestinationError, match="cannot reach") as raised:
         sink_at(f"http://ada:hunter2@127.0.0.1:{free_port()}")
     assert not isinstance(raised.value, TransientError)
     assert "hunter2" not in str(raised.value)

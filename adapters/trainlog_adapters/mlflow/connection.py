@@ -1,66 +1,27 @@
-"""Requests to a tracking server, with MLflow's own variables for credentials, and with bounded retries."""
+"""Requests to a tracking server, with MLflow's own variables for credentials."""
 
 from __future__ import annotations
 
 import configparser
-import logging
 import os
 import re
 import warnings
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any
 from urllib.parse import unquote, urlsplit
 
 import requests
-import tenacity
-from urllib3.exceptions import InsecureRequestWarning, MaxRetryError
+from urllib3.exceptions import InsecureRequestWarning
 
-from trainlog_export.errors import DestinationError, TransientError
+from trainlog_export.errors import DestinationError
 
+from ..http import REPLY_SECONDS, Busy, Refusal, Server, excerpt, retried
 from .addresses import without_secrets
 
-TRIES, FIRST_WAIT, LONGEST_WAIT = 7, 0.25, 60.0
-CONNECT_SECONDS, FIRST_REPLY_SECONDS, REPLY_SECONDS = 5, 15, 120
-_PASSING = (408, 429, 500, 502, 503, 504)
-
-Result = TypeVar("Result")
-log = logging.getLogger(__name__)
-
-
-class PassingError(TransientError):
-    def __init__(self, message: str, may_have_arrived: bool, wait: float = 0) -> None:
-        super().__init__(message)
-        self.may_have_arrived, self.wait = may_have_arrived, wait
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return TransientError, self.args
-
-
-class RefusedError(DestinationError):
-    code = ""
-    """MLflow's name for the error, if it was MLflow that answered."""
-
-
-def retried(attempt: Callable[[], Result], repeatable: bool = True) -> Result:
-    """What is not `repeatable` is tried again only if it surely did not arrive."""
-
-    def failure(state: tenacity.RetryCallState) -> Any:
-        return state.outcome and state.outcome.exception()
-
-    backoff = tenacity.wait_exponential(FIRST_WAIT, max=4)
-    return tenacity.Retrying(
-        retry=tenacity.retry_if_exception(
-            lambda error: isinstance(error, PassingError) and (repeatable or not error.may_have_arrived)
-        ),
-        stop=tenacity.stop_after_attempt(TRIES),
-        wait=lambda state: max(backoff(state), min(failure(state).wait, LONGEST_WAIT)),
-        before_sleep=lambda state: log.warning(
-            "%s Trying again (%d of %d).", failure(state), state.attempt_number + 1, TRIES
-        ),
-        reraise=True,
-    )(attempt)
+_ADVICE = "Check the address, that the server runs, and the MLFLOW_TRACKING_* variables."
 
 
 def _is_set(variable: str) -> bool:
@@ -70,18 +31,21 @@ def _is_set(variable: str) -> bool:
 class Connection:
     def __init__(self, url: str) -> None:
         self._given, self.url = url, without_secrets(url).partition("#")[0].rstrip("/")
-        self._reached = False
 
     @cached_property
-    def _session(self) -> requests.Session:
-        session = requests.Session()
-        session.auth = self._auth()
+    def _server(self) -> Server:
+        server = Server(self.url, _ADVICE, int(os.environ.get("MLFLOW_HTTP_REQUEST_TIMEOUT") or REPLY_SECONDS))
+        session = server.session
+        try:
+            session.auth = self._auth()
+        except (ImportError, configparser.Error) as error:
+            raise DestinationError(f"cannot sign in to {self.url} ({type(error).__name__}). {_ADVICE}") from error
         session.cert = os.environ.get("MLFLOW_TRACKING_CLIENT_CERT_PATH") or None
         if _is_set("MLFLOW_TRACKING_INSECURE_TLS"):
             warnings.simplefilter("once", InsecureRequestWarning)
         if workspace := os.environ.get("MLFLOW_WORKSPACE"):
             session.headers["X-MLFLOW-WORKSPACE"] = workspace
-        return session
+        return server
 
     def _auth(self) -> Any:
         if _is_set("MLFLOW_TRACKING_AWS_SIGV4"):
@@ -114,23 +78,9 @@ class Connection:
 
     def send(self, method: str, path: str, **options: Any) -> requests.Response:
         """One try."""
-        patience = int(os.environ.get("MLFLOW_HTTP_REQUEST_TIMEOUT") or REPLY_SECONDS)
-        try:
-            reply = self._session.request(
-                method,
-                self.url + path,
-                timeout=(CONNECT_SECONDS, patience if self._reached else FIRST_REPLY_SECONDS),
-                verify=not _is_set("MLFLOW_TRACKING_INSECURE_TLS")
-                and (os.environ.get("MLFLOW_TRACKING_SERVER_CERT_PATH") or True),
-                **options,
-            )
-        except (requests.ConnectionError, requests.Timeout, requests.exceptions.ChunkedEncodingError) as error:
-            raise self._no_reply(error) from error
-        except (OSError, ValueError, ImportError) as error:
-            raise DestinationError(
-                f"{self.url} cannot be asked: {error}. Check the address and the MLFLOW_TRACKING_* variables."
-            ) from error
-        self._reached = True
+        trusted = os.environ.get("MLFLOW_TRACKING_SERVER_CERT_PATH") or True
+        verify = not _is_set("MLFLOW_TRACKING_INSECURE_TLS") and trusted
+        reply = self._server.send(method, self.url + path, verify=verify, **options)
         if not reply.ok:
             raise self._refusal(reply)
         if method != "GET" and reply.request.method == "GET":
@@ -139,39 +89,25 @@ class Connection:
             )
         return reply
 
-    def _no_reply(self, error: requests.RequestException) -> DestinationError:
-        never_connected = isinstance(error.args[0], MaxRetryError)
-        cause: BaseException = error
-        while cause.__context__:
-            cause = cause.__context__
-        if not self._reached and isinstance(error, requests.exceptions.SSLError):
-            return DestinationError(
-                f"{self.url} gives no secure connection: {cause}. "
-                "Check the scheme, and MLFLOW_TRACKING_SERVER_CERT_PATH."
-            )
-        if not self._reached and (never_connected or isinstance(error, requests.Timeout)):
-            return DestinationError(
-                f"{self.url} does not answer: {cause}. Check the address, and that the server runs."
-            )
-        return PassingError(f"The connection to {self.url} failed: {cause}.", not never_connected)
+    @contextmanager
+    def download(self, path: str, what: str, **options: Any) -> Iterator[IO[bytes]]:
+        with self._server.body(retried(partial(self.send, "GET", path, stream=True, **options)), what) as content:
+            yield content
 
     def _refusal(self, reply: requests.Response) -> DestinationError:
         try:
             code, detail = reply.json()["error_code"], reply.json()["message"]
         except (ValueError, KeyError, TypeError):
             code, detail = "", reply.reason
-        message = f"{self.url} answered {reply.status_code}: {' '.join(str(detail).split())[:300].rstrip('.')}."
+        message = f"{self.url} answered {reply.status_code}: {excerpt(detail)}."
         # MLflow reports a locked SQLite file as a bad request.
-        if reply.status_code in _PASSING or re.search("database is locked|deadlock", str(detail), re.IGNORECASE):
-            wait = reply.headers.get("Retry-After", "")
-            return PassingError(message, reply.status_code != 429, int(wait) if wait.isdecimal() else 0)
+        if re.search("database is locked|deadlock", str(detail), re.IGNORECASE):
+            return Busy(message)
         if reply.status_code in (401, 403):
             message += " Check MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD, or MLFLOW_TRACKING_TOKEN."
         elif not code:
             message += " Check that this is the address of an MLflow server."
-        error = RefusedError(message)
-        error.code = code
-        return error
+        return Refusal(message, reply.status_code, code)
 
     def ask(self, method: str, endpoint: str, **fields: Any) -> dict[str, Any]:
         """One try of an endpoint of the tracking API."""
@@ -189,5 +125,5 @@ class Connection:
         return retried(lambda: self.ask(method, endpoint, **fields), repeatable)
 
     def close(self) -> None:
-        if self._reached:
-            self._session.close()
+        if "_server" in vars(self):
+            self._server.close()

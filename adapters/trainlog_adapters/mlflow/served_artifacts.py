@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import io
 import mimetypes
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import IO
 from urllib.parse import quote, urlsplit
 
-import urllib3
-
-from trainlog_export.errors import DestinationError, TransientError
+from trainlog_export.errors import DestinationError
 from trainlog_export.model import Artifact
 
+from ..http import retried
 from .artifacts import Artifacts, artifacts_at, is_served
-from .connection import Connection, retried
+from .connection import Connection
 from .store import RunInfo
 
 _PROXY = "/api/2.0/mlflow-artifacts/artifacts"
@@ -39,15 +37,8 @@ class ServedArtifacts(Artifacts):
                 yield file["path"], None if file.get("is_dir") else int(file.get("file_size", 0))
             token = page.get("next_page_token", "")
 
-    @contextmanager
-    def open(self, path: str) -> Iterator[IO[bytes]]:
-        fields = {"run_uuid": self._run.id, "path": path}
-        with retried(partial(self._connection.send, "GET", "/get-artifact", params=fields, stream=True)) as reply:
-            reply.raw.decode_content, reply.raw.auto_close, reply.raw.enforce_content_length = True, False, True
-            try:
-                yield io.BufferedReader(reply.raw)
-            except urllib3.exceptions.HTTPError as error:
-                raise TransientError(f"The download of {path} from {self._connection.url} broke off.") from error
+    def open(self, path: str) -> AbstractContextManager[IO[bytes]]:
+        return self._connection.download("/get-artifact", path, params={"run_uuid": self._run.id, "path": path})
 
     def put(self, file: Artifact) -> None:
         if is_served(self._run.artifact_uri):

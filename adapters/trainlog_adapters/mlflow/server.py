@@ -17,10 +17,11 @@ import numpy as np
 
 from trainlog_export.errors import DestinationError
 
+from ..http import Busy, Refusal, retried
 from .addresses import local_path
 from .artifacts import Artifacts, is_served
 from .batches import Batch, lanes, point_batches, text_batches
-from .connection import Connection, PassingError, RefusedError, retried
+from .connection import Connection
 from .served_artifacts import ServedArtifacts
 from .store import (
     OLD_TAG_LENGTH,
@@ -82,7 +83,7 @@ class ServerStore(Store):
     def _answer(self, path: str) -> str:
         try:
             return retried(partial(self._connection.send, "GET", path)).text
-        except RefusedError as error:
+        except Refusal as error:
             return str(error)
 
     def exists(self) -> bool:
@@ -95,7 +96,7 @@ class ServerStore(Store):
     def experiment(self, name: str) -> Experiment | None:
         try:
             return _experiment(self._call("GET", "experiments/get-by-name", experiment_name=name)["experiment"])
-        except RefusedError as error:
+        except Refusal as error:
             if error.code != "RESOURCE_DOES_NOT_EXIST":
                 raise
             return None
@@ -120,7 +121,7 @@ class ServerStore(Store):
         fields = {"run_id": run.id, "metric_key": key}
         try:
             return _points(self._pages("GET", "metrics/get-history", "metrics", max_results=POINTS_PER_PAGE, **fields))
-        except RefusedError:  # Some servers take no page size, or only a smaller one, and then choose their own.
+        except Refusal:  # Some servers take no page size, or only a smaller one, and then choose their own.
             return _points(self._pages("GET", "metrics/get-history", "metrics", **fields))
 
     def left_out(self, experiments: Sequence[Experiment]) -> Counter[str]:
@@ -150,7 +151,7 @@ class ServerStore(Store):
     def create_experiment(self, name: str) -> None:
         try:
             self._call("POST", "experiments/create", name=name)
-        except RefusedError as error:
+        except Refusal as error:
             if error.code != "RESOURCE_ALREADY_EXISTS":
                 raise
 
@@ -188,7 +189,7 @@ class ServerStore(Store):
             try:
                 if metrics := _metrics(missing):
                     self._connection.ask("POST", "runs/log-batch", run_id=run.id, metrics=metrics)
-            except PassingError as error:
+            except Busy as error:
                 in_doubt |= error.may_have_arrived
                 raise
 

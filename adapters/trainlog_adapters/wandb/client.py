@@ -1,49 +1,28 @@
-"""Requests to a W&B server, with bounded retries."""
+"""Requests to a W&B server."""
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import IO, Any, cast
+from typing import IO, Any
 from urllib.parse import urljoin
 
 import requests
-import tenacity
-from urllib3.exceptions import HTTPError, MaxRetryError
 
-from trainlog_export.errors import DestinationError, TransientError
+from trainlog_export.errors import DestinationError
 
+from ..http import Refusal as Refusal
+from ..http import Server, excerpt, retried
 from .account import Account
-
-log = logging.getLogger(__name__)
-
-_ATTEMPTS = 6
-_TIMEOUTS = 5, 120
-_FIRST_TIMEOUTS = 5, 15
-_LONGEST_WAIT = 60
-_BACKOFF = tenacity.wait_exponential(multiplier=0.25)
-
-
-class Refusal(DestinationError):
-    def __init__(self, message: str, status: int) -> None:
-        super().__init__(message)
-        self.status = status
-
-
-class _Busy(TransientError):
-    seconds: float | None = None
-    """How long the server asks us to wait."""
 
 
 class Client:
     def __init__(self, account: Account) -> None:
         self.account = account
-        self._session = requests.Session()
-        self._has_answered = False
+        self._server = Server(f"W&B at {account.shown_url}", "Check WANDB_BASE_URL.")
 
     def close(self) -> None:
-        self._session.close()
+        self._server.close()
 
     def query(self, query: str, **variables: Any) -> dict[str, Any]:
         body = {"query": query, "operationName": query.replace("(", " ").split()[1], "variables": variables}
@@ -71,50 +50,20 @@ class Client:
 
     @contextmanager
     def download(self, url: str) -> Iterator[IO[bytes]]:
-        with self._request("GET", urljoin(self.account.url, url), stream=True) as reply:
-            reply.raw.decode_content = reply.raw.enforce_content_length = True
-            try:
-                yield cast(IO[bytes], reply.raw)
-            except HTTPError as error:
-                raise TransientError("the download of a file from W&B broke off; run the command again") from error
+        reply = self._request("GET", urljoin(self.account.url, url), stream=True)
+        with self._server.body(reply, "a file") as content:
+            yield content
 
     def _request(self, method: str, url: str, **options: Any) -> requests.Response:
-        return tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(_Busy),
-            stop=tenacity.stop_after_attempt(_ATTEMPTS),
-            wait=lambda state: _BACKOFF(state) if (asked := _failure(state).seconds) is None else asked,
-            before_sleep=lambda state: log.warning("%s; trying again", _failure(state)),
-            reraise=True,
-        )(self._request_once, method, url, **options)
-
-    def _request_once(self, method: str, url: str, **options: Any) -> requests.Response:
-        server = f"W&B at {self.account.shown_url}"
         # Files may lie in a bucket, which must not see the key.
         auth = ("api", self.account.key) if url.startswith(self.account.url + "/") else None
-        try:
-            timeout = _TIMEOUTS if self._has_answered else _FIRST_TIMEOUTS
-            reply = self._session.request(method, url, auth=auth, timeout=timeout, **options)
-        except (requests.RequestException, UnicodeError) as error:
-            never_connected = isinstance(error, ValueError | requests.Timeout) or isinstance(
-                error.args[0], MaxRetryError
-            )
-            if never_connected and not self._has_answered:
-                raise DestinationError(
-                    f"cannot reach {server} ({type(error).__name__}); check WANDB_BASE_URL"
-                ) from error
-            raise _Busy(f"the connection to {server} failed") from error
-        self._has_answered = True
-        status = reply.status_code
-        if status in (408, 429) or (status >= 500 and status != 501):
-            busy = _Busy(f"{server} answered {status}")
-            asked = reply.headers.get("Retry-After") or (status == 429 and reply.headers.get("RateLimit-Reset"))
-            busy.seconds = min(int(asked), _LONGEST_WAIT) if asked and asked.isdecimal() else None
-            raise busy
+        reply = retried(lambda: self._server.send(method, url, auth=auth, **options))
+        server, status = self._server.name, reply.status_code
         if status in (401, 403) and auth:
             raise Refusal(f"{server} refused the key ({status}); check WANDB_API_KEY or run `wandb login`", status)
         if not reply.ok:
             advice = "; check WANDB_BASE_URL" if method == "POST" and status in (404, 405, 501) else ""
-            raise Refusal(f"{server} answered {status} ({' '.join(reply.text.split())[:150]}){advice}", status)
+            raise Refusal(f"{server} answered {status} ({excerpt(reply.text)}){advice}", status)
         return reply
 
 
@@ -123,7 +72,3 @@ def at(answer: Any, *path: str) -> Any:
     for name in path:
         answer = answer.get(name) if isinstance(answer, Mapping) else None
     return answer
-
-
-def _failure(state: tenacity.RetryCallState) -> _Busy:
-    return cast(_Busy, state.outcome and state.outcome.exception())
