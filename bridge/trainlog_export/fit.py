@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .file_kinds import with_files_fitted
 from .model import Floats, Ints, Run, Series, is_system_metric
 from .names import allowed_name, allowed_names, names_in, with_names
 from .points import bits, group_numbers, is_increasing, milliseconds, occurrences, per_layout, retimed, selected
@@ -39,10 +40,7 @@ def fit(run: Run, limits: Limits, earlier: Mapping[str, Mapping[str, str]], stor
     run.params = {key: _cut(value, limits.param_length, losses) for key, value in run.params.items()}
     run.tags = {key: _cut(value, limits.tag_length, losses) for key, value in run.tags.items()}
     run.notes = _cut(run.notes, limits.tag_length, losses)
-    if not limits.artifacts:
-        run.skipped["artifacts"], run.artifacts = run.skipped["artifacts"] + len(run.artifacts), []
-    if not limits.media:
-        run.skipped["media"], run.media = run.skipped["media"] + len(run.media), []
+    run = with_files_fitted(run, limits)
 
     unsafe_in_paths = "|".join(filter(None, [r"\\|(?<=^[A-Za-z]):", limits.artifact_names.refused]))
     rules = {

@@ -17,7 +17,27 @@ Status: TypeAlias = Literal["finished", "failed", "killed", "running"]
 TimeKind: TypeAlias = Literal["recorded", "derived", "estimated"]
 Opener: TypeAlias = Callable[[], AbstractContextManager[IO[bytes]]]
 
+FileKind: TypeAlias = Literal[
+    "file", "table", "chart", "audio", "video", "html", "mask", "boxes", "console", "environment"
+]
+"""What an `Artifact` holds. Logged at a step, as the content of a `Media`:
+
+- `table`: JSON, `{"columns": [...], "data": [[...], ...]}`. A cell that holds a file is `{"type": "image", "path": P}`
+  (or `audio`, `video`, `html`, `file`), where P is the path of one of the table's `parts`. A table that feeds a
+  custom chart has the chart's settings in `details["chart"]`.
+- `chart`: a figure with its data, as Plotly's JSON.
+- `audio`, `video`, `html`: in the format that the ending of the path names.
+- `mask` (a PNG of class numbers) and `boxes` (JSON, `{"box_data": [...], "class_labels": {...}}`): lie over a picture
+  of the same key and step. `details` has `image` (which of those pictures, from 0), `name` and any `class_labels`.
+- `file`: anything else, such as a point cloud.
+
+Of the whole run, in `Run.artifacts`: `console` (the job's output, as UTF-8 text), `environment` (a list of packages,
+a patch of uncommitted changes) and `file`.
+"""
+
 SYSTEM_PREFIX = "system/"
+PROGRAM_TAG, COMMAND_TAG, COMMIT_TAG, REPOSITORY_TAG = "code.program", "code.command", "code.commit", "code.repository"
+"""Tags for how a run was started. A sink shows them where its tracker does, and gives them back as tags."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -76,21 +96,56 @@ class Histogram:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Media:
-    """An image, a histogram or a text logged at a step. A key may have several at one step."""
+    """An image, a histogram, a text or a file logged at a step. A key may have several at one step.
+
+    A sink gets a file here only if its `Limits.kinds` has the file's kind.
+    """
 
     key: str
     step: int
     time: float
-    content: Image | Histogram | str
+    content: Image | Histogram | str | Artifact
 
 
 @dataclass(frozen=True, slots=True)
 class Artifact:
-    """A file of the run, streamed when it is needed. `path` is relative, with `/`; sinks get only safe ones."""
+    """A file of the run, streamed when it is needed. `path` is relative, with `/`; sinks get only safe ones.
+
+    As the content of a `Media` it is known by key and step, and a sink need keep only the ending of its path.
+    """
 
     path: str
     size: int
     open: Opener
+    kind: FileKind = "file"
+    digest: str = ""
+    """`ALGORITHM:HEX` in hashlib's names, if that is known without reading the file: `md5:9e10...`."""
+    modified: float = 0
+    """When the file last changed, if that is known. Without a digest, it tells that a file need not be read again."""
+    details: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """Only in a `Media`: JSON values, such as `caption` or `sample_rate`."""
+    parts: tuple[Artifact, ...] = ()
+    """Only in a `Media`: the files that it refers to, by their paths."""
+
+
+@dataclass(frozen=True, slots=True)
+class ArtifactVersion:
+    """One version of a named set of files, such as a model or a data set, that the run produced or used."""
+
+    name: str
+    version: str = ""
+    """As the source spells it: `v3`, `3`. Empty if it has not been given one yet."""
+    type: str = ""
+    """`model`, `dataset`, or any other word."""
+    folder: str = ""
+    """Its files are those of `Run.artifacts` below this path. Empty for one that comes without files."""
+    used: bool = False
+    """An input of the run. Its files come with the run that produced it."""
+    aliases: tuple[str, ...] = ()
+    description: str = ""
+    metadata: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    digest: str = ""
+    """The source's checksum of the whole version, which is the same in each run that produced or used it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,6 +192,7 @@ class RunData:
     end: float | None = None
     step_key: str = "global_step"
     """The name for the x axis in a tracker that keeps the step in a key."""
+    artifact_versions: list[ArtifactVersion] = field(default_factory=list, kw_only=True)
 
     @property
     def points(self) -> int:

@@ -25,7 +25,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .model import Run
+from .model import FileKind, Run
 from .source import Item
 
 DEFAULT_PROJECT = "trainlog-import"
@@ -58,7 +58,7 @@ class NameRules:
 
 @dataclass(frozen=True)
 class Limits:
-    """What a destination cannot hold. The default holds everything."""
+    """What a destination cannot hold. The default holds everything, the less usual things as plain files."""
 
     metric_names: NameRules = NameRules()
     param_names: NameRules = NameRules()
@@ -87,6 +87,11 @@ class Limits:
     rows: bool = False
     """The n-th points of all metrics at a step share a row with one time, which the bridge gives them all.
     System metrics are in no row. `Run.step_key` is kept free for the sink to store the step in."""
+    kinds: frozenset[FileKind] = frozenset()
+    """The kinds of file that the sink takes as media, and gives back with their `details` and `parts`. The bridge
+    turns the others into artifacts. A sink without `artifacts` still gets those of these kinds, but for `file`."""
+    artifact_versions: bool = False
+    """If not, the bridge describes them in one more artifact."""
 
 
 @dataclass(frozen=True)

@@ -205,8 +205,9 @@ def test_following_parses_only_new_bytes_and_notices_another_file(tmp_path):
     event_file(tmp_path, WHOLE[: 10 * SIZE + 20])
     run = read_folder(tmp_path, memory)
     assert (run.points, run.warnings) == (10, [])
-    # Had the first record been parsed again, it would now be missing.
-    event_file(tmp_path, bytes(SIZE) + WHOLE[SIZE:])
+    (first_reading,) = memory["files"].values()
+    event_file(tmp_path, WHOLE)
     assert points(read_folder(tmp_path, memory)) == {"loss": [(step, step) for step in range(1, 60)]}
+    assert list(memory["files"].values()) == [first_reading]
     event_file(tmp_path, [scalar_event(step, other=1) for step in range(100)])
     assert list(read_folder(tmp_path, memory).metrics) == ["other"]

@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 from wandb.proto import wandb_internal_pb2 as pb
 
 from tests.support.wandb_runs import START, awkward_run, put, series
+from trainlog_adapters.blocklog import BLOCK
 from trainlog_adapters.wandb import rows
-from trainlog_adapters.wandb.journal import BLOCK, Reader, write_records
+from trainlog_adapters.wandb.journal import journal_reader, write_records
 from trainlog_adapters.wandb.local import LocalRun
 from trainlog_adapters.wandb.sink import open_sink
 from trainlog_adapters.wandb.table import Table
@@ -36,7 +37,7 @@ def framed(records):
 
 
 def unframed(data, reader=None, blocks=2):
-    return [record for batch in (reader or Reader()).batches(io.BytesIO(data), blocks) for record in batch]
+    return [record for batch in (reader or journal_reader()).batches(io.BytesIO(data), blocks) for record in batch]
 
 
 @given(metrics, st.sampled_from([3, 200_000]))
@@ -82,7 +83,7 @@ sizes = st.lists(st.integers(0, 20) | st.integers(BLOCK - 30, BLOCK) | st.just(3
 @given(sizes, st.floats(0, 1))
 def test_a_file_cut_anywhere_gives_its_whole_records_and_then_the_rest(sizes, share):
     records = [bytes([number + 1]) * size for number, size in enumerate(sizes)]
-    data, reader = framed(records), Reader()
+    data, reader = framed(records), journal_reader()
     first = unframed(data[: max(7, int(len(data) * share))], reader)
     assert first + unframed(data, reader) == records
     assert (reader.damaged, reader.leftover) == (0, False)
@@ -91,7 +92,7 @@ def test_a_file_cut_anywhere_gives_its_whole_records_and_then_the_rest(sizes, sh
 @given(st.integers(7, 3 * BLOCK))
 def test_a_changed_byte_costs_at_most_its_block_and_is_noticed(position):
     records = [struct.pack("<I", number) * 25 for number in range(1500)]
-    data, reader = bytearray(framed(records)), Reader()
+    data, reader = bytearray(framed(records)), journal_reader()
     data[position] ^= 0x10
     found = unframed(bytes(data), reader)
     assert set(found) <= set(records)

@@ -12,10 +12,10 @@ from charset_normalizer import from_bytes
 
 from trainlog_export.errors import NoMetricsError
 from trainlog_export.files import HEAD_BYTES
+from trainlog_export.growth import Bookmark
 
 PIECE_BYTES = 256 * 1024
 _LONGEST_HEAD = 32 * HEAD_BYTES
-_SEAM_BYTES = 4096
 _ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
 _NOT_ASCII = bytes(range(128, 256))
 _NOT_TEXT = re.compile(r"\0+|[\x01-\x06\x0e-\x1a\ufffd]")
@@ -27,8 +27,7 @@ class Text:
         # A log with thousands of metrics has long lines, and it takes a few lines to tell a format.
         while self._start.count(b"\n") < 3 and len(self._start) < _LONGEST_HEAD and (more := stream.read(PIECE_BYTES)):
             self._start += more
-        self._seam = self._start[-_SEAM_BYTES:]
-        self._offset = len(self._start)
+        self._bookmark = Bookmark().after(self._start)
         self._decoder = codecs.getincrementaldecoder(_encoding(self._start))("replace")
         self.head = self._decoder.decode(self._start).removeprefix("\ufeff")
         # A crash can leave zeros at the end of any file.
@@ -44,8 +43,7 @@ class Text:
         """What follows the text given so far."""
         while piece := stream.read(PIECE_BYTES):
             progress(len(piece))
-            self._offset += len(piece)
-            self._seam = (self._seam + piece[-_SEAM_BYTES:])[-_SEAM_BYTES:]
+            self._bookmark = self._bookmark.after(piece)
             yield self._decoder.decode(piece)
 
     def continues_in(self, stream: IO[bytes]) -> bool:
@@ -53,10 +51,7 @@ class Text:
 
         A file that was shorter than the head is read afresh, since more text may show another format.
         """
-        if len(self._start) < HEAD_BYTES or stream.read(len(self._start)) != self._start:
-            return False
-        stream.seek(self._offset - len(self._seam))
-        return stream.read(len(self._seam)) == self._seam
+        return len(self._start) >= HEAD_BYTES and self._bookmark.holds_in(stream)
 
 
 def _encoding(start: bytes) -> str:

@@ -65,6 +65,7 @@ def as_files(item: Media, stem: str) -> Iterator[Artifact]:
         folder = "histograms"
         content = json.dumps({"edges": item.content.edges.tolist(), "counts": item.content.counts.tolist()}).encode()
     else:
+        assert isinstance(item.content, str)  # `Limits.kinds` names no kind of file
         folder, content = "text", item.content.encode(errors="replace")
     if about:
         yield _file(f"{folder}/{stem}{ABOUT}", json.dumps(about).encode())

@@ -11,6 +11,7 @@ import numpy as np
 
 from trainlog_adapters.protowire import DELIMITED, FIXED32, FIXED64
 from trainlog_export.files import File
+from trainlog_export.growth import Bookmark
 from trainlog_export.model import Floats, Ints, Media
 from trainlog_export.records import Records
 
@@ -33,7 +34,6 @@ _OTHER_PLUGINS = {
     "mesh": "meshes",
     "pr_curves": "PR curves",
 }
-_SEAL_BYTES = 64
 _NO_SCALAR = -1
 
 
@@ -49,7 +49,7 @@ class EventFile:
         self._plugins: dict[str, str] = {}
         self._names: dict[str, int] = {}
         self._kinds: dict[bytes, int] = {}
-        self._seal = b""
+        self._bookmark = Bookmark()
 
     @classmethod
     def read(cls, file: File, earlier: EventFile | None = None) -> EventFile:
@@ -57,7 +57,7 @@ class EventFile:
         if earlier and earlier.file == file:
             return earlier
         with file.open() as stream:
-            if earlier and not file.compression and earlier._seal == earlier._bytes_before_offset(stream):
+            if earlier and not file.compression and earlier._bookmark.holds_in(stream):
                 events, earlier.file = earlier, file
             else:
                 events = cls(file)
@@ -65,7 +65,7 @@ class EventFile:
                 stream.seek(events.scanner.offset)
             events.add(stream)
             if not file.compression:
-                events._seal = events._bytes_before_offset(stream)
+                events._bookmark = Bookmark.at(stream, events.scanner.offset)
         return events
 
     def add(self, stream: IO[bytes]) -> None:
@@ -73,11 +73,6 @@ class EventFile:
         with np.errstate(invalid="ignore"):
             for payloads in self.scanner.scan(stream):
                 self._add_chunk(payloads)
-
-    def _bytes_before_offset(self, stream: IO[bytes]) -> bytes:
-        start = max(0, self.scanner.offset - _SEAL_BYTES)
-        stream.seek(start)
-        return stream.read(self.scanner.offset - start)
 
     def _add_chunk(self, payloads: Payloads) -> None:
         chunk = Chunk(payloads)

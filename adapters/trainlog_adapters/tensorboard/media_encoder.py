@@ -86,7 +86,7 @@ def _value(name: str, plugin: str, items: Sequence[Media]) -> bytes:
             note.update(format=content.format, caption=content.caption)
             with content.open() as stream:
                 strings.append(stream.read())
-        else:
+        elif isinstance(content, str):
             strings.append(utf8(content))
     return plugin_value(name, plugin, string_tensor(strings), node_name=_note(notes))
 

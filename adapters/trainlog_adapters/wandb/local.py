@@ -14,12 +14,13 @@ import numpy as np
 
 from trainlog_export.errors import SourceError
 from trainlog_export.files import File, is_local
+from trainlog_export.growth import Bookmark
 from trainlog_export.model import Artifact, Status
 
 from . import messages
 from .contents import Contents
 from .decoding import Batch
-from .journal import Reader
+from .journal import journal_reader
 from .media import is_bookkeeping
 from .messages import Header, Message
 from .receipt import Receipt
@@ -31,7 +32,6 @@ _COPY_OF_ROW = re.compile(rb"\x12(?:\x0a_timestamp|\x06_wandb)")
 # The value of `define_metric(summary=...)` is there too, as a nested key or in JSON.
 _AGGREGATE = re.compile(rb'[\x03"]m(?:in|ax)|[\x04"](?:mean|best|last)')
 _ARTIFACT_STAGING = "/artifacts/staging/"
-_FINGERPRINT = 4096
 _NO_LIMIT = 2**62
 _SILENCE_OF_A_DEAD_RUN = 3600
 
@@ -39,7 +39,7 @@ _SILENCE_OF_A_DEAD_RUN = 3600
 def read_header(file: File) -> Header | None:
     """The run record, from the first blocks of the file."""
     with file.open() as stream, suppress(ValueError, RecursionError):
-        for number, record in enumerate(chain.from_iterable(Reader().batches(stream, blocks=1))):
+        for number, record in enumerate(chain.from_iterable(journal_reader().batches(stream, blocks=1))):
             if messages.RUN in (decoded := Message(record)):
                 return Header.decode(decoded.message(messages.RUN))
             if number > 100:
@@ -65,9 +65,9 @@ class LocalRun:
         self._start_over(earlier or Contents())
 
     def _start_over(self, contents: Contents) -> None:
-        self._contents, self._reader = contents, Reader()
+        self._contents, self._reader = contents, journal_reader()
         self._files: Sequence[File] = ()
-        self._fingerprint = b""
+        self._bookmark = Bookmark()
         self._aggregates = self._exited = False
 
     def read(self, files: Sequence[File], *, growing: bool = False) -> Contents:
@@ -78,13 +78,14 @@ class LocalRun:
                 for file, limits in zip(files[:-1], _row_limits(files), strict=True):
                     self._parse(file, *limits)
                     self._contents.skipped["damaged records"] += self._reader.damaged + self._reader.leftover
-                    self._reader, self._exited = Reader(), False
+                    self._reader, self._exited = journal_reader(), False
             self._files = ()
             self._parse(files[-1])
         except (ValueError, RecursionError) as error:
             raise SourceError(f"a record before byte {self._reader.offset:,} is malformed ({error})") from error
         if growing and not files[-1].compression:
-            self._files, self._fingerprint = files, self._bytes_read_last(files[-1])
+            with files[-1].open() as stream:
+                self._files, self._bookmark = files, Bookmark.at(stream, self._reader.offset)
         contents = replace(self._contents, skipped=self._contents.skipped.copy(), files=dict(self._contents.files))
         contents.skipped["damaged records"] += self._reader.damaged + (self._reader.leftover and not growing)
         if not self._exited:
@@ -97,14 +98,8 @@ class LocalRun:
     def _has_only_grown(self, files: Sequence[File]) -> bool:
         if not self._files or files[:-1] != self._files[:-1] or files[-1].path != self._files[-1].path:
             return False
-        return self._fingerprint == self._bytes_read_last(files[-1])
-
-    def _bytes_read_last(self, file: File) -> bytes:
-        size = min(_FINGERPRINT, self._reader.offset)
-        with file.open() as stream:
-            opening = stream.read(size)
-            stream.seek(self._reader.offset - size)
-            return opening + stream.read(size)
+        with files[-1].open() as stream:
+            return self._bookmark.holds_in(stream)
 
     def _parse(self, file: File, row_limit: int = _NO_LIMIT, event_limit: int = _NO_LIMIT) -> None:
         history, events = self._contents.history, self._contents.events

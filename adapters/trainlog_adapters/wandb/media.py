@@ -51,6 +51,7 @@ def file_of(media: Media) -> tuple[str, bytes] | None:
         page = _TEXT_OPENING + html.escape(media.content, quote=False) + _TEXT_CLOSING
         folder, suffix, content = "html", _TEXT_SUFFIX, page.encode(errors="replace")
     else:
+        assert isinstance(media.content, Image)
         with media.content.open() as stream:
             folder, suffix, content = "images", "." + safe_file_name(media.content.format), stream.read()
     name = re.sub(r"[^A-Za-z0-9_-]", "_", media.key)[:100]

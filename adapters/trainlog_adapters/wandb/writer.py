@@ -20,7 +20,7 @@ from trainlog_export.writing import written_atomically
 from ..protowire import DELIMITED, delimited, tag
 from . import media, messages
 from .description import OWN_ROW_KEYS, fits_summary, is_altered, split_tags
-from .journal import Reader, write_records
+from .journal import journal_reader, write_records
 from .local import EXIT_CODES, files_in
 from .messages import Header, to_json
 from .receipt import CONFIG_KEY, STAMP_KEY, Receipt
@@ -191,7 +191,7 @@ class FolderWriter:
     def _kept_rows(self) -> Iterator[bytes]:
         if not self._place.kept:
             return
-        reader = Reader()
+        reader = journal_reader()
         with self._journal.open("rb") as stream:
             yield from (each for each in chain.from_iterable(reader.batches(stream)) if each.startswith(_ROW_TAGS))
         if reader.damaged or reader.leftover:
