@@ -25,8 +25,8 @@ from tests.tensorboard.helpers import (
     read_folder,
     scalar_event,
 )
-from trainlog_adapters.tensorboard import columns, framing
-from trainlog_adapters.tensorboard.event_file import EventFile
+from trainlog_adapters.tensorboard.events import columns, framing
+from trainlog_adapters.tensorboard.events.event_file import EventFile
 from trainlog_export.errors import NoMetricsError, SourceError
 from trainlog_export.files import File
 

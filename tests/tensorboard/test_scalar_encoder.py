@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.tensorboard.helpers import event_of, official_bytes, series
-from trainlog_adapters.tensorboard import scalar_encoder
-from trainlog_adapters.tensorboard.scalar_encoder import encode_scalars
+from trainlog_adapters.tensorboard.events import scalar_encoder
+from trainlog_adapters.tensorboard.events.scalar_encoder import encode_scalars
 from trainlog_export.model import Series
 
 STEPS = st.one_of(st.integers(-3, 300), st.integers(-(2**63), 2**63 - 1), st.integers(0, 62).map(lambda n: 2**n))

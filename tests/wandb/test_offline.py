@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.wandb import leet, leet_history, points
 from tests.support.wandb_runs import KEY, START, artifact, awkward_run, comparable, put, series, training
-from trainlog_adapters.wandb import writer
+from trainlog_adapters.wandb.local import writer
 from trainlog_adapters.wandb.sink import open_sink
 from trainlog_export import export
 from trainlog_export.errors import DestinationError, TransientError, UsageError

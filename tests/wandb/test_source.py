@@ -15,7 +15,7 @@ from tests.support.proxy import faulty_proxy
 from tests.support.wandb import wandb_command, wandb_server
 from tests.support.wandb_backend import EVENTS, HISTORY
 from tests.support.wandb_runs import START, comparable
-from trainlog_adapters.wandb import decoding
+from trainlog_adapters.wandb.local import decoding
 from trainlog_adapters.wandb.source import WandbSource
 from trainlog_export import export, read
 from trainlog_export.errors import SourceError, UsageError
@@ -144,9 +144,9 @@ def test_a_link_out_of_the_project_is_not_followed(runs, tmp_path):
 
 def test_following_parses_only_new_bytes_and_survives_a_replaced_file(runs, tmp_path, monkeypatch):
     content, journal = (folder_of(runs, "long") / "run-long.wandb").read_bytes(), tmp_path / "run.wandb"
-    reading, parsed, counts, original = Reading(memory={}), [], [], decoding.Batch.__init__
+    reading, parsed, counts, original = Reading(memory={}), [], [], decoding.RecordBatch.__init__
     monkeypatch.setattr(
-        decoding.Batch, "__init__", lambda self, records: original(self, parsed.extend(records) or records)
+        decoding.RecordBatch, "__init__", lambda self, records: original(self, parsed.extend(records) or records)
     )
     for size in (50_001, 50_002, 120_000, len(content)):
         journal.write_bytes(content[:size])

@@ -20,7 +20,7 @@ from tests.support.wandb import points, wandb_command
 from tests.support.wandb_backend import HISTORY
 from tests.support.wandb_backend import KEY as API_KEY
 from tests.support.wandb_runs import KEY, awkward_run, comparable, put, training
-from trainlog_adapters.wandb import upload
+from trainlog_adapters.wandb.server import upload
 from trainlog_adapters.wandb.sink import open_sink
 from trainlog_export import export
 from trainlog_export.errors import DestinationError

@@ -9,11 +9,11 @@ import numpy as np
 from trainlog_export.model import Run, Series
 from trainlog_export.sink import Write
 
-from .events import file_version, session_start
-from .exported import Record
-from .hparams import as_hparams, encode_hparams, fits_hparams_tab
-from .media_encoder import encode_about, encode_media, track_tags, tracks
-from .scalar_encoder import encode_scalars
+from .events.encoding import file_version, session_start
+from .events.hparams import as_hparams, encode_hparams, fits_hparams_tab
+from .events.media_encoder import encode_about, encode_media, track_tags, tracks
+from .events.scalar_encoder import encode_scalars
+from .exported import RunRecord
 
 _ABOUT = ("tags", "notes", "owner", "group")
 
@@ -34,7 +34,7 @@ def file_header(run: Run) -> bytes:
     return file_version(_start(run))
 
 
-def extension(write: Write, before: Record) -> Iterator[bytes]:
+def extension(write: Write, before: RunRecord) -> Iterator[bytes]:
     run = write.run
     if any(getattr(run, name) != before.run[name] for name in _ABOUT):
         yield _about(run)
@@ -42,7 +42,7 @@ def extension(write: Write, before: Record) -> Iterator[bytes]:
     yield from encode_media(write.new.media, track_tags(tracks(run.media), run.metrics))
 
 
-def can_append(write: Write, before: Record) -> bool:
+def can_append(write: Write, before: RunRecord) -> bool:
     """TensorBoard drops what precedes a lower step, and keeps the first hparams and the first kind of data of a tag."""
     run, new = write.run, write.new
     if as_hparams(run.params) != as_hparams(before.run["params"]) or fits_hparams_tab(run) != before.hparams:

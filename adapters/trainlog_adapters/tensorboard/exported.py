@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 from trainlog_export.model import Run, Series
 
-from .hparams import as_hparams
+from .events.hparams import as_hparams
 
 if TYPE_CHECKING:
-    from .event_file import EventFile
+    from .events.event_file import EventFile
 
 FORMAT = "tensorboard"
 RECORD_NAME = re.compile(r"trainlog-([0-9a-f]{16})\.json")
@@ -32,7 +32,7 @@ def events_name(number: int) -> str:
 
 
 @dataclass(frozen=True)
-class Record:
+class RunRecord:
     """docs/tensorboard.md describes the fields."""
 
     mark: str
@@ -43,13 +43,13 @@ class Record:
     first: int = 1
     last: int = 1
     size: int | None = None
-    previous: Record | None = None
+    previous: RunRecord | None = None
 
     def encode(self) -> bytes:
         return json.dumps({"version": _VERSION, **vars(self)}, default=vars).encode()
 
     @classmethod
-    def load(cls, path: Path) -> Record:
+    def load(cls, path: Path) -> RunRecord:
         """The record that is in force. Raises ValueError, with a message for users."""
         try:
             stored = json.loads(path.read_bytes())
@@ -66,7 +66,7 @@ class Record:
         return replace(record, previous=None)
 
     @classmethod
-    def _from_json(cls, stored: dict[str, Any]) -> Record:
+    def _from_json(cls, stored: dict[str, Any]) -> RunRecord:
         known = {field.name: stored[field.name] for field in fields(cls)}
         known["run"] = {name: stored["run"][name] for name in DETAILS}
         known["previous"] = stored["previous"] and cls._from_json(stored["previous"])

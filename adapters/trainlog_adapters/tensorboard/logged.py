@@ -15,10 +15,10 @@ from trainlog_export.errors import SourceError
 from trainlog_export.files import File
 from trainlog_export.model import Media, Run
 
-from .event_file import EventFile
+from .events.event_file import EventFile
 from .exported import FORMAT
 from .merging import is_clock_time, merged, positions_by_time
-from .subfolders import TRIAL_PREFIX, Part
+from .subfolders import TRIAL_PREFIX, RunPart
 
 # The Hugging Face Trainer logs its settings as JSON texts. As in its other integrations, `args` wins.
 _SETTINGS_TEXTS = ("model_config", "args")
@@ -27,7 +27,7 @@ _Settings: TypeAlias = tuple[int | None, dict[str, Any]]
 """The first record of a file, if it has points of a training, and the params in it."""
 
 
-def logged_run(files: Sequence[tuple[Part, EventFile]], hparams_yaml: File | None) -> Run:
+def logged_run(files: Sequence[tuple[RunPart, EventFile]], hparams_yaml: File | None) -> Run:
     run = Run(format=FORMAT, time="recorded")
     names = _Names()
     positions = positions_by_time([np.array(file.records.times) for _, file in files])
@@ -65,7 +65,7 @@ class _Names:
     def __init__(self) -> None:
         self._origins: dict[str, tuple[str, str, str]] = {}
 
-    def of(self, part: Part, tag: str) -> str:
+    def of(self, part: RunPart, tag: str) -> str:
         name, origin = part.name_of(tag), (part.prefix, tag, part.suffix)
         while self._origins.setdefault(name, origin) != origin:
             name = f"{part.files[0].path.parent.name}/{name}"

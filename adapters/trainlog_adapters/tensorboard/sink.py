@@ -18,10 +18,10 @@ from trainlog_export.sink import Limits, NameRules, Sink, Stored, Target, Write,
 from trainlog_export.source import Item
 
 from . import content
-from .exported import DETAILS, EVENTS_NAME, RECORD_NAME, Record, events_name, record_name
+from .events.hparams import fits_hparams_tab
+from .events.media_encoder import ABOUT_TAG
+from .exported import DETAILS, EVENTS_NAME, RECORD_NAME, RunRecord, events_name, record_name
 from .folder_names import FolderNames
-from .hparams import fits_hparams_tab
-from .media_encoder import ABOUT_TAG
 from .storage import Bucket, Disk
 
 # A running Python loader stops for good if the file that it is reading vanishes, so superseded files stay, emptied.
@@ -89,7 +89,7 @@ class TensorBoardSink(Sink):
         return self._id(events[0].parent if item.path is None or item.path in events else item.path)
 
     def read(self, project: str, stored: Stored) -> Run:
-        from .event_file import EventFile
+        from .events.event_file import EventFile
 
         with self._explaining():
             path = self._record_path(stored)
@@ -99,7 +99,7 @@ class TensorBoardSink(Sink):
 
     def write(self, write: Write) -> str:
         details = {name: getattr(write.run, name) for name in DETAILS}
-        record = Record(write.mark, write.project, 0, details, fits_hparams_tab(write.run))
+        record = RunRecord(write.mark, write.project, 0, details, fits_hparams_tab(write.run))
         old = write.extends or write.replaces
         with self._explaining():
             # Under another name, the replacement gets a folder of that name.
@@ -127,7 +127,7 @@ class TensorBoardSink(Sink):
     def how_to_view(self, projects: Sequence[str]) -> Sequence[str]:
         return ["To see the runs:", "  " + command_line("tensorboard", "--logdir", self._area)]
 
-    def _create(self, write: Write, record: Record) -> str:
+    def _create(self, write: Write, record: RunRecord) -> str:
         record = replace(record, order=max((other.order for other, _ in self._records(write.key)), default=0) + 1)
         name, pending = record_name(write.key), record.encode()
         candidates = self._names.candidates(write.project, write.run.name)
@@ -138,7 +138,7 @@ class TensorBoardSink(Sink):
         self._save(folder / name, replace(record, size=size))
         return self._id(folder)
 
-    def _append(self, write: Write, path: Path, record: Record, before: Record) -> None:
+    def _append(self, write: Write, path: Path, record: RunRecord, before: RunRecord) -> None:
         is_full = (before.size or 0) > self._storage.largest_to_append_to
         record = replace(record, first=before.first, last=before.last + is_full)
         events, chunks = path.parent / events_name(record.last), content.extension(write, before)
@@ -149,7 +149,7 @@ class TensorBoardSink(Sink):
             size = self._storage.append(events, chunks)
         self._save(path, replace(record, size=size))
 
-    def _rewrite(self, write: Write, path: Path, record: Record, before: Record) -> None:
+    def _rewrite(self, write: Write, path: Path, record: RunRecord, before: RunRecord) -> None:
         superseded = _event_files(path.parent)
         number = max([before.last, *(number for number, _ in superseded)]) + 1
         record = replace(record, first=number, last=number)
@@ -162,7 +162,7 @@ class TensorBoardSink(Sink):
                 self._storage.put(events, [])
         self._save(path, replace(record, size=size))
 
-    def _save(self, path: Path, record: Record) -> None:
+    def _save(self, path: Path, record: RunRecord) -> None:
         self._storage.put(path, [record.encode()])
 
     def _folders_by_key(self) -> dict[str, list[str]]:
@@ -174,7 +174,7 @@ class TensorBoardSink(Sink):
             self._index = index
         return self._index
 
-    def _records(self, key: str) -> list[tuple[Record, Path]]:
+    def _records(self, key: str) -> list[tuple[RunRecord, Path]]:
         paths = [self._root / folder / record_name(key) for folder in self._folders_by_key().get(key, ())]
         return [(_load(path), path) for path in paths if path.is_file()]
 
@@ -199,9 +199,9 @@ class TensorBoardSink(Sink):
             raise
 
 
-def _load(path: Path) -> Record:
+def _load(path: Path) -> RunRecord:
     try:
-        return Record.load(path)
+        return RunRecord.load(path)
     except ValueError as error:
         raise DestinationError(str(error)) from error
 

@@ -11,15 +11,15 @@ from trainlog_export.files import File, Folder
 from trainlog_export.model import Run
 from trainlog_export.source import Item, Reading, Source
 
-from .exported import EVENTS_NAME, FORMAT, RECORD_NAME, Record
-from .framing import HEADER, is_header
-from .subfolders import Part, event_files, parts_below
+from .events.framing import HEADER, is_header
+from .exported import EVENTS_NAME, FORMAT, RECORD_NAME, RunRecord
+from .subfolders import RunPart, event_files, parts_below
 
 
 @dataclass(frozen=True)
 class _Detail:
-    parts: tuple[Part, ...]
-    record: Record | None = None
+    parts: tuple[RunPart, ...]
+    record: RunRecord | None = None
     hparams_yaml: File | None = None
 
 
@@ -47,10 +47,10 @@ class TensorBoardSource(Source):
         below = [] if exported else parts_below(folder, has_events=bool(files))
         self._claimed.update(part.files[0].path.parent for part in below)
         if files or below:
-            yield _item(folder.path, _Detail((Part(files), *below), hparams_yaml=folder.files.get("hparams.yaml")))
+            yield _item(folder.path, _Detail((RunPart(files), *below), hparams_yaml=folder.files.get("hparams.yaml")))
 
     def read(self, item: Item, reading: Reading) -> Iterable[Run]:
-        from .event_file import DAMAGED, EventFile
+        from .events.event_file import DAMAGED, EventFile
         from .logged import logged_run
 
         detail: _Detail = item.detail
@@ -88,7 +88,7 @@ def _named(folder: Folder, reading: Reading) -> Iterator[Item]:
             del folder.files[name]
             beside = folder.path / "hparams.yaml"
             yield _item(
-                file.path, _Detail((Part((file,)),), hparams_yaml=File.at(beside) if beside.is_file() else None)
+                file.path, _Detail((RunPart((file,)),), hparams_yaml=File.at(beside) if beside.is_file() else None)
             )
 
 
@@ -107,13 +107,13 @@ def _exported(folder: Folder) -> list[Item]:
     record_file = folder.files.pop(name)
     ours = [folder.files.pop(name) for name in sorted(filter(EVENTS_NAME.fullmatch, folder.files))]
     try:
-        record = Record.load(record_file.path)
+        record = RunRecord.load(record_file.path)
     except ValueError as error:
         raise SourceError(str(error)) from error
     files = tuple(file for file in ours if record.covers(file.name))
     if not files:
         return []
-    detail = _Detail((Part(files),), record)
+    detail = _Detail((RunPart(files),), record)
     name, start = record.run["name"], record.run["start"]
     return [Item(str(folder.path), folder.path, (*files, record_file), name, start, mark=record.mark, detail=detail)]
 

@@ -23,7 +23,7 @@ _DEEPEST = 4
 
 
 @dataclass(frozen=True)
-class Part:
+class RunPart:
     """Event files of a run, and what goes before and after their tags."""
 
     files: tuple[File, ...]
@@ -42,11 +42,11 @@ def event_files(folder: Folder) -> tuple[File, ...]:
     )
 
 
-def parts_below(folder: Folder, has_events: bool) -> list[Part]:
+def parts_below(folder: Folder, has_events: bool) -> list[RunPart]:
     phases = _phases(folder, has_events)
     parts = _side_writers(folder.path, sorted(folder.folders - phases.keys())) if has_events else []
     for name, phase in phases.items():
-        own = [Part(event_files(phase)), *_side_writers(phase.path, sorted(phase.folders))]
+        own = [RunPart(event_files(phase)), *_side_writers(phase.path, sorted(phase.folders))]
         parts += [replace(part, prefix=f"{name}/{part.prefix}") for part in own]
     return parts
 
@@ -62,13 +62,13 @@ def _phases(folder: Folder, has_events: bool) -> dict[str, Folder]:
     return phases if phases and (kinds or has_events) and not any(map(event_files, others)) else {}
 
 
-def _side_writers(root: Path, names: Sequence[str]) -> list[Part]:
+def _side_writers(root: Path, names: Sequence[str]) -> list[RunPart]:
     """The folders of `add_scalars`, named after their one tag, and of `add_hparams`, with one value for each metric."""
     parts, trials = [], []
     for relative, below in _folders_below(root, names):
         if not (files := _foreign_events(below)):
             continue
-        from .event_file import EventFile
+        from .events.event_file import EventFile
 
         head = EventFile(largest := max(files, key=lambda file: file.size))
         with suppress(OSError, SourceError):
@@ -77,12 +77,12 @@ def _side_writers(root: Path, names: Sequence[str]) -> list[Part]:
         if head.hparams is not None:
             is_alone = len(below.files) == 1 and largest.size < HEAD_BYTES
             if is_alone and not head.media and all(len(series) == 1 for series in metrics.values()):
-                trials.append((head.hparams, Part(files, TRIAL_PREFIX)))
+                trials.append((head.hparams, RunPart(files, TRIAL_PREFIX)))
         elif len(metrics) == 1 and not head.media:
             (tag,) = metrics
             # PyTorch spells the folder of the tag `a/b` and the key `c` as `a_b_c`, and tensorboardX as `a/b/c`.
             if relative.startswith((tag.replace("/", "_") + "_", tag + "/")):
-                parts.append(Part(files, suffix="/" + relative[len(tag) + 1 :]))
+                parts.append(RunPart(files, suffix="/" + relative[len(tag) + 1 :]))
     # One writer often records a whole sweep, whose trials are runs of their own.
     return parts + [part for _, part in trials] if all(hparams == trials[0][0] for hparams, _ in trials) else parts
 

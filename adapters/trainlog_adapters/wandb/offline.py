@@ -17,21 +17,21 @@ from trainlog_export.sink import DEFAULT_PROJECT, Limits, NameRules, Sink, Store
 from trainlog_export.source import Item
 
 from .account import Account
-from .description import OWN_CONFIG_KEYS, OWN_ROW_KEYS, wandb_id
-from .folders import RunFolder, empty_stage, list_folders, pattern_for
-from .local import LocalRun, files_in, read_header
-from .messages import Header
+from .local.folders import RunFolder, empty_stage, list_folders, pattern_for
+from .local.reader import LocalRun, files_in, read_header
+from .local.writer import FolderWriter, Position
+from .mapping.description import OWN_CONFIG_KEYS, OWN_ROW_KEYS, wandb_id
+from .mapping.header import RunHeader
+from .mapping.receipt import CONFIG_KEY, Receipt, key_in, new_id
 from .origin import Origin
-from .receipt import CONFIG_KEY, Receipt, key_in, new_id
-from .sync import command_for_user, has_old_client
-from .writer import FolderWriter, Place
+from .server.sync import command_for_user, has_old_client
 
 _DEFAULT_FOLDER = "wandb"
 _WITH_UPLOAD = "run the command with a W&B key and --project, without --offline"
 
 
 @dataclass(frozen=True)
-class Local:
+class FolderSet:
     """A run's folders in the destination, with what the last of them says."""
 
     folders: list[RunFolder]
@@ -127,16 +127,18 @@ class OfflineSink(Sink):
                 raise TransientError(f"a `wandb sync` of it has begun and not ended; wait for that, or {_WITH_UPLOAD}")
             earlier = local.folders[:-1] if is_open else local.folders
             sizes = {name: path.stat().st_size for each in earlier for name, path in files_in(each.path / "files")}
-            place = Place(local.last.id, local.entity or self.entity, receipt.serial, *receipt.after, receipt.last_step)
+            place = Position(
+                local.last.id, local.entity or self.entity, receipt.serial, *receipt.after, receipt.last_step
+            )
             return self._store(write, replace(place, kept=receipt if is_open else None, earlier_files=sizes), is_open)
         if old := write.replaces and self._local_run(write.project, write.replaces.id):
             if not all(folder.is_open for folder in old.folders) or any(old.receipt.before):
                 raise DestinationError(f"its uploaded copy has to be replaced; {_WITH_UPLOAD}")
             if old.last.is_untouched and key_in(old.last.id) == write.key:
-                return self._store(write, Place(old.last.id, self.entity, old.receipt.serial), in_place=True)
+                return self._store(write, Position(old.last.id, self.entity, old.receipt.serial), in_place=True)
         # Were the id always the same, syncing a second export would add every row to the first.
         run_id = new_id(write.key, write.project, os.urandom(4).hex())
-        return self._store(write, Place(run_id, self.entity, self._next_serial(write)))
+        return self._store(write, Position(run_id, self.entity, self._next_serial(write)))
 
     def remove(self, project: str, stored: Stored) -> None:
         for folder in reversed(self._folders[key_in(stored.id)].pop(stored.id, [])):
@@ -173,24 +175,24 @@ class OfflineSink(Sink):
                 header = read_header(File.at(journal))
         return bool(header and (header.project or self.default_project) == project and self._is_our_entity(header))
 
-    def _is_our_entity(self, header: Header) -> bool:
+    def _is_our_entity(self, header: RunHeader) -> bool:
         return header.entity == self.entity or not (header.entity and self.entity)
 
-    def _local_runs(self, project: str, key: str) -> Mapping[str, Local]:
+    def _local_runs(self, project: str, key: str) -> Mapping[str, FolderSet]:
         runs = {}
         for run_id, folders in self._folders[key].items():
             header, receipt = folders[-1].read()
             if header.project == project and self._is_our_entity(header):
-                runs[run_id] = Local(folders, header.name, header.entity, receipt)
+                runs[run_id] = FolderSet(folders, header.name, header.entity, receipt)
         return runs
 
-    def _local_run(self, project: str, run_id: str) -> Local | None:
+    def _local_run(self, project: str, run_id: str) -> FolderSet | None:
         return self._local_runs(project, key_in(run_id)).get(run_id)
 
     def _next_serial(self, write: Write) -> int:
         return 1 + max((run.receipt.serial for run in self._local_runs(write.project, write.key).values()), default=0)
 
-    def _store(self, write: Write, place: Place, in_place: bool = False) -> str:
+    def _store(self, write: Write, place: Position, in_place: bool = False) -> str:
         """Write the run's last folder again, or add one."""
         folders = self._folders[write.key].get(place.id, [])
         number = (folders[-1].number if folders else 0) + (not in_place)

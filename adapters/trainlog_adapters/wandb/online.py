@@ -21,18 +21,18 @@ from trainlog_export.sink import Stored, Target, Write
 from trainlog_export.source import Item
 
 from .account import Account
-from .client import Client
-from .contents import Contents
-from .description import wandb_id
-from .folders import RunFolder
-from .local import LocalRun
-from .media import paths_in
-from .offline import Local, OfflineSink
+from .local.folders import RunFolder
+from .local.reader import LocalRun
+from .local.writer import Position
+from .mapping.contents import RunContents
+from .mapping.description import wandb_id
+from .mapping.media import paths_in
+from .mapping.receipt import ID_PREFIX, key_in, new_id
+from .offline import FolderSet, OfflineSink
 from .origin import Origin
-from .receipt import ID_PREFIX, key_in, new_id
-from .server import Listed, Project, default_entity
-from .upload import address_of, counts_of, upload
-from .writer import Place
+from .server.client import ApiClient
+from .server.project import ListedRun, Project, default_entity
+from .server.upload import address_of, counts_of, upload
 
 log = logging.getLogger(__name__)
 
@@ -46,8 +46,8 @@ class OnlineSink(OfflineSink):
     def __init__(self, target: Target, account: Account) -> None:
         super().__init__(target, account)
         self.address = account.shown_url
-        self._client = Client(account)
-        self._listings: dict[str, dict[str, dict[str, Listed]]] = {}
+        self._client = ApiClient(account)
+        self._listings: dict[str, dict[str, dict[str, ListedRun]]] = {}
         self._unsent: dict[str, dict[str, RunFolder]] = defaultdict(dict)
         self._confirmed: set[str] = set()
 
@@ -110,7 +110,7 @@ class OnlineSink(OfflineSink):
         server, local = self._project(project), self._local_run(project, stored.id)
         run = server.run(stored.id)
         self._remember(project, stored.id, run)
-        contents = server.contents(run) if run else Contents()
+        contents = server.contents(run) if run else RunContents()
         if len(contents.history) != counts_of(run)[0]:
             raise TransientError(f"run {stored.id} is still receiving rows; try again when its upload has ended")
         if local and (stored.deleted or _is_waiting(local, run)):
@@ -125,7 +125,7 @@ class OnlineSink(OfflineSink):
         if write.extends:
             place, in_place = self._place_to_extend(write, write.extends)
         else:
-            place, in_place = Place(self._unused_id(write), self.entity, self._next_serial(write)), False
+            place, in_place = Position(self._unused_id(write), self.entity, self._next_serial(write)), False
         self._store(write, place, in_place)
         self._confirmed.discard(place.id)
         self._unsent[project][place.id] = self._folders[write.key][place.id][-1]
@@ -166,25 +166,25 @@ class OnlineSink(OfflineSink):
     def _project(self, name: str) -> Project:
         return Project(self._client, self.entity, name)
 
-    def _listed(self, project: str, key: str) -> dict[str, Listed]:
+    def _listed(self, project: str, key: str) -> dict[str, ListedRun]:
         return self._listing(project)[key]
 
-    def _listing(self, project: str) -> dict[str, dict[str, Listed]]:
+    def _listing(self, project: str) -> dict[str, dict[str, ListedRun]]:
         if project not in self._listings:
-            by_key: dict[str, dict[str, Listed]] = defaultdict(dict)
+            by_key: dict[str, dict[str, ListedRun]] = defaultdict(dict)
             for run_id, run in self._project(project).runs({"$regex": f"^{ID_PREFIX}"}).items():
                 if run.receipt:
                     by_key[key_in(run_id)][run_id] = run
             self._listings[project] = by_key
         return self._listings[project]
 
-    def _remember(self, project: str, run_id: str, run: Listed | None) -> None:
+    def _remember(self, project: str, run_id: str, run: ListedRun | None) -> None:
         listed = self._listed(project, key_in(run_id))
         listed.pop(run_id, None)
         if run and run.receipt:
             listed[run_id] = run
 
-    def _has_all_of(self, run: Listed) -> bool:
+    def _has_all_of(self, run: ListedRun) -> bool:
         if run.header.id not in self._confirmed and self._project(run.header.project).has_all_of(run):
             self._confirmed.add(run.header.id)
         return run.header.id in self._confirmed
@@ -205,14 +205,14 @@ class OnlineSink(OfflineSink):
         ids = (new_id(write.key, write.project, f"{number:08x}") for number in count(first))
         return next(run_id for run_id in ids if run_id not in taken)
 
-    def _place_to_extend(self, write: Write, stored: Stored) -> tuple[Place, bool]:
+    def _place_to_extend(self, write: Write, stored: Stored) -> tuple[Position, bool]:
         """Also whether the run's last folder is written again."""
         server, local = self._project(write.project), self._local_run(write.project, stored.id)
         run = self._listed(write.project, write.key).get(stored.id)
         receipt = local.receipt if local else run and run.receipt
         if not receipt:
             raise TransientError(f"run {stored.id} is no longer on the server")
-        place = Place(stored.id, self.entity, receipt.serial, *counts_of(run))
+        place = Position(stored.id, self.entity, receipt.serial, *counts_of(run))
         if run:
             place.last_step = server.last_step(run)
             place.earlier_files = {path: file.size for path, file in server.files(run).items()}
@@ -228,11 +228,11 @@ class OnlineSink(OfflineSink):
         return place, False
 
 
-def _is_unsettled(local: Local) -> bool:
+def _is_unsettled(local: FolderSet) -> bool:
     return local.last.is_open or local.last.is_in_doubt
 
 
-def _is_waiting(local: Local, run: Listed | None) -> bool:
+def _is_waiting(local: FolderSet, run: ListedRun | None) -> bool:
     """Whether the last folder begins where the server's run ends, and has something to add."""
     receipt = local.receipt
     return receipt.before == counts_of(run) and (not run or receipt.after != receipt.before or _is_unsettled(local))

@@ -21,9 +21,9 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from .account import Account
-    from .client import Client
-    from .contents import Contents
-    from .messages import Header
+    from .mapping.contents import RunContents
+    from .mapping.header import RunHeader
+    from .server.client import ApiClient
 
 LOCAL_FORMAT, SERVER_FORMAT = "wandb_run", "wandb_api"
 _RUN_FOLDER = re.compile(r"(offline-)?run-\d{8}_\d{6}-.+")
@@ -54,7 +54,7 @@ class WandbSource(Source):
         return _local_items(journals) if journals else ()
 
     def list(self, address: str, reading: Reading) -> Iterable[Item]:
-        from .server import Project, default_entity
+        from .server.project import Project, default_entity
 
         parts = re.fullmatch(r"wandb://([^/]+)/([^/]+)(?:/(?:runs/)?([^/]+))?/?", address)
         if not parts:
@@ -86,8 +86,8 @@ class WandbSource(Source):
             run.warnings.append("the run's file is cut off or damaged; every whole record in it was read")
         return [run]
 
-    def _from_folders(self, item: Item, reading: Reading) -> Contents:
-        from .local import LocalRun
+    def _from_folders(self, item: Item, reading: Reading) -> RunContents:
+        from .local.reader import LocalRun
 
         if not any(file.size for file in item.files):
             raise NoMetricsError("is empty: the run ended before W&B wrote anything")
@@ -96,8 +96,8 @@ class WandbSource(Source):
         reader.progress = reading.progress
         return reader.read(item.files, growing=reading.memory is not None)
 
-    def _from_server(self, item: Item, reading: Reading) -> Contents:
-        from .server import Project
+    def _from_server(self, item: Item, reading: Reading) -> RunContents:
+        from .server.project import Project
 
         origin: Origin = item.detail
         with _as_source_errors():
@@ -107,7 +107,7 @@ class WandbSource(Source):
             return project.contents(run, logged_artifacts=reading.artifacts)
 
 
-def _client() -> Client:
+def _client() -> ApiClient:
     from .account import Account
 
     account = Account.configured()
@@ -117,10 +117,10 @@ def _client() -> Client:
 
 
 @lru_cache(maxsize=1)
-def _client_for(account: Account) -> Client:
-    from .client import Client
+def _client_for(account: Account) -> ApiClient:
+    from .server.client import ApiClient
 
-    return Client(account)
+    return ApiClient(account)
 
 
 def _journals_in(run_folder: Path) -> list[File]:
@@ -128,12 +128,12 @@ def _journals_in(run_folder: Path) -> list[File]:
 
 
 def _local_items(journals: Iterable[File]) -> Iterator[Item]:
-    from .local import read_header
-    from .messages import Header
+    from .local.reader import read_header
+    from .mapping.header import RunHeader
 
-    runs: dict[object, list[tuple[File, Header]]] = defaultdict(list)
+    runs: dict[object, list[tuple[File, RunHeader]]] = defaultdict(list)
     for file in journals:
-        header = Header()
+        header = RunHeader()
         with suppress(SourceError, OSError):  # `read` reports it
             header = read_header(file) or header
         runs[(header.project, header.id) if header.id else file].append((file, header))
@@ -144,9 +144,9 @@ def _local_items(journals: Iterable[File]) -> Iterator[Item]:
         yield _item(str(files[0].path), last, files)
 
 
-def _item(address: str, header: Header, files: tuple[File, ...] = (), version: str = "") -> Item:
-    from .description import described
-    from .receipt import Receipt
+def _item(address: str, header: RunHeader, files: tuple[File, ...] = (), version: str = "") -> Item:
+    from .mapping.description import described
+    from .mapping.receipt import Receipt
 
     run, receipt = described(header), Receipt.of(header)
     return Item(

@@ -1,4 +1,8 @@
-"""The protobuf messages in a `.wandb` file, by field number, so that neither reading nor writing imports wandb."""
+"""The protobuf messages in a `.wandb` file, by field number.
+
+W&B's generated classes cannot be imported without all of `wandb`, which takes longer than most exports, and each
+version of them lacks fields that another version writes.
+"""
 
 from __future__ import annotations
 
@@ -6,10 +10,11 @@ import json
 import math
 import struct
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
-from ..protowire import delimited, fields, integer, read_varint
+from trainlog_adapters.protowire import delimited, fields, integer, read_varint
+
+from ..mapping.header import RunHeader, to_json
 
 HISTORY, SUMMARY, CONFIG, FILES, STATS, ARTIFACT, METRIC = 2, 3, 5, 6, 7, 8, 12
 RUN, EXIT, FINAL, HEADER = 17, 18, 20, 21
@@ -51,35 +56,22 @@ class Message:
         return [Message(each) for each in self.fields.get(number, ())]
 
 
-@dataclass
-class Header:
-    """What describes a run: its run record, or the same fields from a server."""
+def decode_header(run: Message) -> RunHeader:
+    texts: dict[str, Any] = {name: run.text(number) for name, number in _RUN_TEXTS.items()}
+    header = RunHeader(**texts, tags=run.texts(10), start=seconds(run.message(17)) if 17 in run else None)
+    header.repository, header.commit = run.message(21).text(1), run.message(21).text(2)
+    apply_changes(header.config, run.message(4))
+    return header
 
-    id: str = ""
-    entity: str = ""
-    project: str = ""
-    group: str = ""
-    job_type: str = ""
-    name: str = ""
-    notes: str = ""
-    sweep: str = ""
-    tags: list[str] = field(default_factory=list)
-    config: dict[str, Any] = field(default_factory=dict)
-    start: float | None = None
 
-    @classmethod
-    def decode(cls, run: Message) -> Header:
-        texts: dict[str, Any] = {name: run.text(number) for name, number in _RUN_TEXTS.items()}
-        header = cls(**texts, tags=run.texts(10), start=seconds(run.message(17)) if 17 in run else None)
-        apply_changes(header.config, run.message(4))
-        return header
-
-    def encode(self, *, resume: bool) -> bytes:
-        parts = [(number, getattr(self, name)) for name, number in _RUN_TEXTS.items()]
-        parts += [(4, updates(self.config)), *((10, tag) for tag in self.tags), (17, timestamp(self.start or 0))]
-        parts.sort(key=lambda part: part[0])
-        run = b"".join(delimited(number, content) for number, content in parts if content)
-        return delimited(RUN, run + _unless_zero(24, resume))
+def run_record(header: RunHeader, *, resume: bool) -> bytes:
+    git = b"".join(delimited(number, text) for number, text in ((1, header.repository), (2, header.commit)) if text)
+    parts = [(number, getattr(header, name)) for name, number in _RUN_TEXTS.items()]
+    parts += [(4, updates(header.config)), *((10, tag) for tag in header.tags)]
+    parts += [(17, timestamp(header.start or 0)), (21, git)]
+    parts.sort(key=lambda part: part[0])
+    run = b"".join(delimited(number, content) for number, content in parts if content)
+    return delimited(RUN, run + _unless_zero(24, resume))
 
 
 def item_path(item: Message) -> list[str]:
@@ -119,10 +111,6 @@ def _branch(tree: dict[str, Any], path: Iterable[str]) -> dict[str, Any]:
             tree[name] = {}
         tree = tree[name]
     return tree
-
-
-def to_json(value: Any) -> str:
-    return json.dumps(value, separators=(",", ":"))
 
 
 def updates(values: Mapping[str, Any]) -> bytes:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from trainlog_export.sink import command_line
 
-from .account import Account
+from ..account import Account
 
 PROGRAM = "trainlog-export"
 """Without it, the client reports the path of its own executable."""

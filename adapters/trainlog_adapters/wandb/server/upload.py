@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import compress
 
-from .folders import RunFolder
-from .server import Listed, Project
+from ..local.folders import RunFolder
+from .project import ListedRun, Project
 from .sync import sync
 
 log = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ def address_of(project: Project) -> str:
     return f"{project.client.account.shown_url}/{project.entity}/{project.name}"
 
 
-def upload(project: Project, folders: Sequence[RunFolder]) -> tuple[dict[str, Listed], dict[str, str]]:
+def upload(project: Project, folders: Sequence[RunFolder]) -> tuple[dict[str, ListedRun], dict[str, str]]:
     """Returns the runs as they are now, and the reason for each id that did not arrive."""
     described = {folder.id: folder.read() for folder in folders}
     receipts = {run_id: receipt for run_id, (_, receipt) in described.items()}
@@ -73,5 +73,5 @@ def upload(project: Project, folders: Sequence[RunFolder]) -> tuple[dict[str, Li
     return runs, reasons
 
 
-def counts_of(run: Listed | None) -> tuple[int, int]:
+def counts_of(run: ListedRun | None) -> tuple[int, int]:
     return run.counts if run else (0, 0)

@@ -15,16 +15,16 @@ from trainlog_export.model import SYSTEM_PREFIX, Artifact, Floats, Ints, Media, 
 from . import media
 from .axes import ROW_STEP, Axes, is_epoch
 from .description import OWN_ROW_KEYS, described, fits_summary
-from .messages import Header
+from .header import RunHeader
+from .history import History
 from .receipt import Receipt
-from .table import Table
 
 
 @dataclass
-class Contents:
-    header: Header = field(default_factory=Header)
-    history: Table = field(default_factory=Table)
-    events: Table = field(default_factory=Table)
+class RunContents:
+    header: RunHeader = field(default_factory=RunHeader)
+    history: History = field(default_factory=History)
+    events: History = field(default_factory=History)
     """The system metrics."""
     axes: dict[str, str] = field(default_factory=dict)
     summary: dict[str, Any] = field(default_factory=dict)
@@ -132,7 +132,7 @@ class Contents:
             run.start, run.end = min(moments), max(moments)
 
 
-def _row_times(table: Table, columns: Mapping[str, Series], start: float | None) -> Floats:
+def _row_times(table: History, columns: Mapping[str, Series], start: float | None) -> Floats:
     times = np.full(len(table), np.nan)
     for key, origin in ("_runtime", start), ("_timestamp", 0):
         if key in columns and origin is not None:

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import IO
 
+from trainlog_adapters import blocklog
 from trainlog_export.errors import SourceError
-
-from .. import blocklog
 
 MAGIC = b":W&B\xe1\xbe"
 _NEWEST_VERSION = 1

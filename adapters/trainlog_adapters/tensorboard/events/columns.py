@@ -37,7 +37,7 @@ class Events:
 
 
 @dataclass(frozen=True)
-class Lookalikes:
+class ValueGroups:
     """Values get the same `kind` if they are equal but for the bytes where a scalar has its number."""
 
     kinds: Ints
@@ -80,7 +80,7 @@ class Chunk:
         keep = usual[events]
         return Events(times, steps, np.flatnonzero(~usual), events[keep], starts[keep], ends[keep])
 
-    def lookalikes(self, starts: Ints, ends: Ints) -> Lookalikes:
+    def lookalikes(self, starts: Ints, ends: Ints) -> ValueGroups:
         """Guess where each value has its number: in `simple_value`, or at the end of a tensor of floats."""
         _, tagged, after_tag = self._delimited(starts, Value.TAG, ends)
         _, has_node, after_node = self._delimited(after_tag, Value.NODE_NAME, ends)
@@ -107,7 +107,7 @@ class Chunk:
             chosen_values = np.flatnonzero(guessed & (lengths == length))
             remainders = at_every_byte(blanked, f"V{length}")[starts[chosen_values]].tolist()
             kinds[chosen_values] = np.fromiter(map(kind_of.__getitem__, remainders), np.int64, len(remainders))
-        return Lookalikes(kinds, list(kind_of), numbers, number_starts, number_ends)
+        return ValueGroups(kinds, list(kind_of), numbers, number_starts, number_ends)
 
     def _is_field(self, offsets: Ints, field: int, wire_type: int) -> NDArray[np.bool_]:
         return np.asarray(self._bytes[offsets] == tag(field, wire_type)[0])

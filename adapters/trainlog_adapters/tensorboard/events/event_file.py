@@ -15,7 +15,7 @@ from trainlog_export.growth import Bookmark
 from trainlog_export.model import Floats, Ints, Media
 from trainlog_export.records import Records
 
-from .columns import Chunk, Events, Lookalikes
+from .columns import Chunk, Events, ValueGroups
 from .framing import Payloads, Scanner
 from .hparams import HParam, decode_hparams
 from .media_decoder import decode_media, image_in
@@ -94,7 +94,7 @@ class EventFile:
         scalars = names != _NO_SCALAR
         self._add_scalars(events, rows[scalars], names[scalars], numbers[scalars])
 
-    def _names_of_kinds(self, data: bytes, guess: Lookalikes, starts: Ints, ends: Ints) -> Ints:
+    def _names_of_kinds(self, data: bytes, guess: ValueGroups, starts: Ints, ends: Ints) -> Ints:
         """One value of each new kind is decoded in full. If it bears out the guess, it speaks for the others."""
         examples = np.empty(len(guess.remainders) + 1, np.int64)
         examples[guess.kinds] = np.arange(len(starts))

@@ -9,14 +9,14 @@ from urllib.parse import urljoin
 
 import requests
 
+from trainlog_adapters.http import Refusal as Refusal
+from trainlog_adapters.http import Server, excerpt, retried
 from trainlog_export.errors import DestinationError
 
-from ..http import Refusal as Refusal
-from ..http import Server, excerpt, retried
-from .account import Account
+from ..account import Account
 
 
-class Client:
+class ApiClient:
     def __init__(self, account: Account) -> None:
         self.account = account
         self._server = Server(f"W&B at {account.shown_url}", "Check WANDB_BASE_URL.")

@@ -15,7 +15,7 @@ import numpy as np
 
 from trainlog_export.model import Histogram, Image, Media, Run
 
-from .events import double_tensor, event, plugin_value, string_tensor, summary, utf8
+from .encoding import double_tensor, event, plugin_value, string_tensor, summary, utf8
 from .hparams import as_hparams, fits_hparams_tab
 from .schema import HParams
 

@@ -14,9 +14,9 @@ from trainlog_export.errors import DestinationError, SourceError
 from trainlog_export.files import File
 from trainlog_export.writing import written_atomically
 
-from .local import read_header
-from .messages import Header
-from .receipt import ID_PREFIX, Receipt, key_in, project_code
+from ..mapping.header import RunHeader
+from ..mapping.receipt import ID_PREFIX, Receipt, key_in, project_code
+from .reader import read_header
 
 _NAME = re.compile(rf"offline-run-\d{{8}}_\d{{6}}-({ID_PREFIX}\w+-\w+)(?:-(\d+))?")
 _LAST_SECOND = 253_402_300_799
@@ -37,7 +37,7 @@ class RunFolder:
     def journal(self) -> Path:
         return self.path / f"run-{self.id}.wandb"
 
-    def read(self) -> tuple[Header, Receipt]:
+    def read(self) -> tuple[RunHeader, Receipt]:
         try:
             header = read_header(File.at(self.journal))
         except (FileNotFoundError, SourceError):

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from trainlog_adapters.protowire import FIXED32, delimited, tag
 from trainlog_export.model import Floats, Ints, Series
 
-from .events import event, utf8
+from .encoding import event, utf8
 from .framing import FOOTER, HEADER, masked
 from .schema import Event, Summary, Value
 

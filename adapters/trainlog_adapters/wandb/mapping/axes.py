@@ -10,7 +10,7 @@ import numpy as np
 
 from trainlog_export.model import Ints, Series
 
-from .table import Table
+from .history import History
 
 ROW_STEP = "_step"
 _CUSTOMARY = ("train/global_step", "trainer/global_step", "global_step")
@@ -24,7 +24,7 @@ class Axes:
     """`declared` maps names and globs to axes, as `define_metric` does; `forced` overrules it for every key."""
 
     def __init__(
-        self, table: Table, columns: Mapping[str, Series], declared: Mapping[str, str], forced: str | None
+        self, table: History, columns: Mapping[str, Series], declared: Mapping[str, str], forced: str | None
     ) -> None:
         self._table, self._columns, self._forced = table, columns, forced
         self._declared = {_unescaped(name): _unescaped(axis) for name, axis in declared.items()}

@@ -15,12 +15,12 @@ import jiter
 from trainlog_export.errors import DestinationError, TransientError
 from trainlog_export.model import Artifact, Status
 
-from .client import Client, Refusal, at
-from .contents import Contents
-from .media import is_bookkeeping
-from .messages import Header, to_json
-from .receipt import STAMP_KEY, Receipt
-from .table import Table
+from ..mapping.contents import RunContents
+from ..mapping.header import RunHeader, to_json
+from ..mapping.history import History
+from ..mapping.media import is_bookkeeping
+from ..mapping.receipt import STAMP_KEY, Receipt
+from .client import ApiClient, Refusal, at
 
 PAGE_ROWS = 2000
 _STATUSES: dict[str, Status] = {"finished": "finished", "failed": "failed", "crashed": "killed", "killed": "killed"}
@@ -72,10 +72,10 @@ _DELETE = "mutation DeleteRun($id: ID!) { deleteRun(input: {id: $id}) { clientMu
 
 
 @dataclass(frozen=True)
-class Listed:
+class ListedRun:
     """A run as a listing gives it."""
 
-    header: Header
+    header: RunHeader
     summary: dict[str, Any]
     counts: tuple[int, int]
     """Its history rows and system rows."""
@@ -89,7 +89,7 @@ class Listed:
         return Receipt.of(self.header)
 
 
-def default_entity(client: Client) -> str:
+def default_entity(client: ApiClient) -> str:
     """Also shows that the server is there and takes the key."""
     if not (viewer := client.query(_VIEWER).get("viewer")):
         raise DestinationError(
@@ -99,20 +99,20 @@ def default_entity(client: Client) -> str:
 
 
 class Project:
-    def __init__(self, client: Client, entity: str, name: str) -> None:
+    def __init__(self, client: ApiClient, entity: str, name: str) -> None:
         self.client, self.entity, self.name = client, entity, name
         self._where = {"entity": entity, "project": name}
 
-    def runs(self, ids: Mapping[str, Any] | None = None) -> dict[str, Listed]:
+    def runs(self, ids: Mapping[str, Any] | None = None) -> dict[str, ListedRun]:
         """By id. `ids` is a condition in W&B's filter language."""
         filters = to_json({"name": ids} if ids else {})
         nodes = self.client.pages(_RUNS, ("project", "runs"), **self._where, filters=filters, perPage=200)
         return {node["name"]: self._listed(node) for node in nodes}
 
-    def run(self, run_id: str) -> Listed | None:
+    def run(self, run_id: str) -> ListedRun | None:
         return self.runs({"$in": [run_id]}).get(run_id)
 
-    def has_all_of(self, run: Listed) -> bool:
+    def has_all_of(self, run: ListedRun) -> bool:
         """Whether the write that the run's receipt describes has arrived to its end."""
         receipt = run.receipt
         if not receipt or run.summary.get(STAMP_KEY) != receipt.stamp:
@@ -124,8 +124,8 @@ class Project:
         sizes = [file.size for file in self.files(run).values()] if receipt.files else []
         return len(sizes) >= receipt.files and sum(sizes) >= receipt.file_bytes
 
-    def contents(self, run: Listed, *, logged_artifacts: bool = False) -> Contents:
-        contents = Contents(
+    def contents(self, run: ListedRun, *, logged_artifacts: bool = False) -> RunContents:
+        contents = RunContents(
             run.header,
             self.history(run),
             axes=_declared_axes(at(run.header.config, "_wandb", "m") or []),
@@ -145,9 +145,9 @@ class Project:
             self._add_logged_artifacts(run, contents)
         return contents
 
-    def history(self, run: Listed) -> Table:
+    def history(self, run: ListedRun) -> History:
         """The server samples any range of steps that has more rows than were asked for, so ranges adapt."""
-        table, expected = Table(), run.counts[0]
+        table, expected = History(), run.counts[0]
         start, end = 0, self.last_step(run) + 1
         width, samples = max(PAGE_ROWS, PAGE_ROWS * end // max(expected, 1)), 2 * PAGE_ROWS
         while start < end:
@@ -165,11 +165,11 @@ class Project:
             )
         return table
 
-    def last_step(self, run: Listed) -> int:
+    def last_step(self, run: ListedRun) -> int:
         step = at(self._ask(_KEYS, "historyKeys", name=run.header.id), "lastStep") if run.counts[0] else None
         return -1 if step is None else int(step)
 
-    def files(self, run: Listed) -> dict[str, Artifact]:
+    def files(self, run: ListedRun) -> dict[str, Artifact]:
         path = ("project", "run", "files")
         return {
             node["name"]: self._file(node["name"], node["sizeBytes"], node["directUrl"])
@@ -178,7 +178,7 @@ class Project:
             if not is_bookkeeping(node["name"]) and node["sizeBytes"]
         }
 
-    def refuses(self, header: Header) -> bool:
+    def refuses(self, header: RunHeader) -> bool:
         """Create a run that is not there. Only by refusing does the server tell that its id was deleted."""
         config = to_json({key: {"value": value} for key, value in header.config.items()})
         try:
@@ -189,7 +189,7 @@ class Project:
             raise
         return False
 
-    def delete(self, run: Listed) -> None:
+    def delete(self, run: ListedRun) -> None:
         try:
             self.client.query(_DELETE, id=run.storage_id)
         except Refusal:
@@ -202,7 +202,7 @@ class Project:
     def _file(self, path: str, size: int, url: str) -> Artifact:
         return Artifact(path, int(size), partial(self.client.download, url))
 
-    def _add_logged_artifacts(self, run: Listed, contents: Contents) -> None:
+    def _add_logged_artifacts(self, run: ListedRun, contents: RunContents) -> None:
         for artifact in self.client.pages(
             _ARTIFACTS, ("project", "run", "artifacts"), **self._where, run=run.header.id
         ):
@@ -231,7 +231,7 @@ class Project:
         for name, entry in entries.items():
             yield name, entry.get("size") or 0, None if entry.get("ref") else urls.get(name)
 
-    def _listed(self, node: Mapping[str, Any]) -> Listed:
+    def _listed(self, node: Mapping[str, Any]) -> ListedRun:
         config = {
             key: value["value"] if isinstance(value, dict) and "value" in value else value
             for key, value in _parsed(node.get("config")).items()
@@ -239,11 +239,11 @@ class Project:
         summary = _parsed(node.get("summaryMetrics"))
         names = {"name": "displayName", "notes": "notes", "group": "group", "job_type": "jobType", "sweep": "sweepName"}
         texts: dict[str, Any] = {ours: node.get(theirs) or "" for ours, theirs in names.items()}
-        header = Header(node["name"], self.entity, self.name, **texts, tags=node.get("tags") or [], config=config)
+        header = RunHeader(node["name"], self.entity, self.name, **texts, tags=node.get("tags") or [], config=config)
         header.start = _start(summary, node.get("createdAt"))
         counts = node.get("historyLineCount") or 0, node.get("eventsLineCount") or 0
         owner = at(node, "user", "username") or ""
-        return Listed(header, summary, counts, node["state"], owner, node["id"], node.get("heartbeatAt") or "")
+        return ListedRun(header, summary, counts, node["state"], owner, node["id"], node.get("heartbeatAt") or "")
 
 
 def _parsed(text: str | None) -> dict[str, Any]:

@@ -17,14 +17,15 @@ from trainlog_export.files import File, is_local
 from trainlog_export.growth import Bookmark
 from trainlog_export.model import Artifact, Status
 
+from ..mapping.contents import RunContents
+from ..mapping.header import RunHeader
+from ..mapping.history import NumberCells
+from ..mapping.media import is_bookkeeping
+from ..mapping.receipt import Receipt
 from . import messages
-from .contents import Contents
-from .decoding import Batch
+from .decoding import RecordBatch
 from .journal import journal_reader
-from .media import is_bookkeeping
-from .messages import Header, Message
-from .receipt import Receipt
-from .table import Cells
+from .messages import Message
 
 EXIT_CODES: dict[Status, int] = {"finished": 0, "failed": 1, "killed": 255}
 # Since 0.18 the client copies each row into the summary, and adds its stopwatch.
@@ -36,12 +37,12 @@ _NO_LIMIT = 2**62
 _SILENCE_OF_A_DEAD_RUN = 3600
 
 
-def read_header(file: File) -> Header | None:
+def read_header(file: File) -> RunHeader | None:
     """The run record, from the first blocks of the file."""
     with file.open() as stream, suppress(ValueError, RecursionError):
         for number, record in enumerate(chain.from_iterable(journal_reader().batches(stream, blocks=1))):
             if messages.RUN in (decoded := Message(record)):
-                return Header.decode(decoded.message(messages.RUN))
+                return messages.decode_header(decoded.message(messages.RUN))
             if number > 100:
                 break
     return None
@@ -59,22 +60,22 @@ def files_in(folder: Path, prefix: str = "") -> Iterator[tuple[str, Path]]:
 class LocalRun:
     """Reads a run's `.wandb` files, oldest first. Asked again, it parses only what was appended to the last."""
 
-    def __init__(self, earlier: Contents | None = None) -> None:
+    def __init__(self, earlier: RunContents | None = None) -> None:
         """`earlier` is the part of the run that is on a server."""
         self.progress: Callable[[int], object] = lambda size: None
-        self._start_over(earlier or Contents())
+        self._start_over(earlier or RunContents())
 
-    def _start_over(self, contents: Contents) -> None:
+    def _start_over(self, contents: RunContents) -> None:
         self._contents, self._reader = contents, journal_reader()
         self._files: Sequence[File] = ()
         self._bookmark = Bookmark()
         self._aggregates = self._exited = False
 
-    def read(self, files: Sequence[File], *, growing: bool = False) -> Contents:
+    def read(self, files: Sequence[File], *, growing: bool = False) -> RunContents:
         try:
             if not self._has_only_grown(files):
                 if self._reader.offset:
-                    self._start_over(Contents())
+                    self._start_over(RunContents())
                 for file, limits in zip(files[:-1], _row_limits(files), strict=True):
                     self._parse(file, *limits)
                     self._contents.skipped["damaged records"] += self._reader.damaged + self._reader.leftover
@@ -113,7 +114,7 @@ class LocalRun:
         }
         with file.open() as stream:
             for records in self._reader.batches(stream):
-                batch = Batch(records)
+                batch = RecordBatch(records)
                 self.progress(len(batch.data))
                 kinds = batch.records.number
                 others = batch.records.where(np.isin(kinds, list(handlers)))
@@ -132,11 +133,11 @@ class LocalRun:
                     fields = batch.fields_in(rows)
                     clocks = fields.where(fields.number == messages.STATS_TIME)
                     times = np.array([messages.seconds(Message(clock)) for clock in batch.contents(clocks)])
-                    cells = Cells(clocks.owner, np.full(len(times), events.key_number("_timestamp")), times)
+                    cells = NumberCells(clocks.owner, np.full(len(times), events.key_number("_timestamp")), times)
                     batch.add_rows(events, count, fields.where(fields.number == messages.STATS_ITEM), cells)
 
     def _run(self, content: bytes) -> None:
-        earlier, header = self._contents.header, Header.decode(Message(content))
+        earlier, header = self._contents.header, messages.decode_header(Message(content))
         header.config = earlier.config | header.config
         header.start = earlier.start or header.start
         if not Receipt.of(header):
@@ -186,7 +187,7 @@ def _row_limits(files: Sequence[File]) -> list[tuple[int, int]]:
     """For each file but the last. If a folder of ours arrived only in part, a later one repeats the rest."""
     limits = [(_NO_LIMIT, _NO_LIMIT)]
     for file in reversed(files[1:]):
-        receipt = Receipt.of(read_header(file) or Header())
+        receipt = Receipt.of(read_header(file) or RunHeader())
         rows, events = receipt.before if receipt else limits[-1]
         limits.append((min(rows, limits[-1][0]), min(events, limits[-1][1])))
     return limits[:0:-1]
@@ -196,7 +197,7 @@ def _artifact(name: str, path: Path) -> Artifact:
     return Artifact(name, path.stat().st_size, lambda: path.open("rb"))
 
 
-def _add_files(contents: Contents, run_folder: Path) -> None:
+def _add_files(contents: RunContents, run_folder: Path) -> None:
     for name, path in files_in(run_folder / "files"):
         # `wandb.save` leaves links. One in a folder from elsewhere must not give away any file of this machine.
         if (

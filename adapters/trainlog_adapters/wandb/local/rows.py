@@ -11,9 +11,9 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from trainlog_adapters.protowire import DELIMITED, delimited, tag, varint
 from trainlog_export.model import Floats, Ints, Series
 
-from ..protowire import DELIMITED, delimited, tag, varint
 from .messages import HISTORY, HISTORY_ITEM, KEY, STATS, STATS_ITEM, STATS_TIME, VALUE_JSON, timestamp
 
 # Few enough to stay in the processor's cache, but each column of a stretch has its price.
@@ -23,7 +23,7 @@ _HIGHEST_ROW_STEP = 2**52
 
 
 @dataclass(frozen=True, eq=False)
-class Column:
+class RowColumn:
     key: str
     rows: Ints
     """Increasing."""
@@ -35,7 +35,7 @@ class Column:
 class Rows:
     step: Ints
     time: Floats
-    columns: list[Column]
+    columns: list[RowColumn]
 
     def __len__(self) -> int:
         return len(self.step)
@@ -51,7 +51,7 @@ def lay_out(metrics: Mapping[str, Series]) -> Rows:
     columns = []
     for key, series in metrics.items():
         rows, in_order = placed[id(series.step), id(series.time)]
-        columns.append(Column(key, rows, series.value[in_order]))
+        columns.append(RowColumn(key, rows, series.value[in_order]))
     return Rows(step, time, columns)
 
 
@@ -88,7 +88,7 @@ def history_records(
 ) -> Iterator[bytes]:
     """`heads` are the keys that every row has."""
     every_row = np.arange(len(rows))
-    columns = [*(Column(key, every_row, values) for key, values in heads.items()), *rows.columns]
+    columns = [*(RowColumn(key, every_row, values) for key, values in heads.items()), *rows.columns]
     for contents, cells in _encoded_rows(columns, len(rows), HISTORY_ITEM):
         yield from [_before_history(len(content)) + content for content in contents]
         progress(cells - len(heads) * len(contents))
@@ -101,7 +101,7 @@ def stats_records(rows: Rows, progress: Callable[[int], object]) -> Iterator[byt
         progress(cells)
 
 
-def _encoded_rows(columns: Sequence[Column], count: int, field: int) -> Iterator[tuple[list[bytes], int]]:
+def _encoded_rows(columns: Sequence[RowColumn], count: int, field: int) -> Iterator[tuple[list[bytes], int]]:
     """For each stretch of rows: the items of each row, and how many they are in all."""
     if not count:
         return

@@ -12,11 +12,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from trainlog_adapters import protowire
 from trainlog_export.model import Floats, Ints
 
-from .. import protowire
+from ..mapping.history import EXACT_INTEGERS, History, NumberCells
 from .messages import KEY, NESTED_KEY, VALUE_JSON, Message, item_path, put_item
-from .table import EXACT_INTEGERS, Cells, Table
 
 _FEW_MESSAGES = 16
 _NUMBER_WIDTH = 26
@@ -37,7 +37,7 @@ class Fields(NamedTuple):
         return Fields(*(column[chosen] for column in self))
 
 
-class Batch:
+class RecordBatch:
     """Raises ValueError where a message is malformed."""
 
     def __init__(self, records: Sequence[bytes]) -> None:
@@ -54,7 +54,7 @@ class Batch:
     def contents(self, fields: Fields) -> list[bytes]:
         return [self.data[start:end] for start, end in zip(fields.start.tolist(), fields.end.tolist(), strict=True)]
 
-    def add_rows(self, table: Table, row_count: int, items: Fields, *more: Cells) -> None:
+    def add_rows(self, table: History, row_count: int, items: Fields, *more: NumberCells) -> None:
         """Add the rows that own these items. Plain numbers are decoded together, and the rest one by one."""
         key_end, depth = self._skip_keys(items)
         value_start = key_end + len(_VALUE_TAG) + 1
@@ -69,7 +69,7 @@ class Batch:
         values = self._numbers(value_start[plain], size[plain])
         exact = ~(np.abs(values) >= EXACT_INTEGERS)
         plain[plain] = exact
-        cells = Cells(items.owner[plain], self._keys(table, items.start[plain], key_end[plain]), values[exact])
+        cells = NumberCells(items.owner[plain], self._keys(table, items.start[plain], key_end[plain]), values[exact])
 
         others = items.where(~plain)
         rows: dict[int, dict[str, Any]] = defaultdict(dict)
@@ -133,7 +133,7 @@ class Batch:
             depth[active] += 1
         return position, depth
 
-    def _keys(self, table: Table, start: Ints, end: Ints) -> Ints:
+    def _keys(self, table: History, start: Ints, end: Ints) -> Ints:
         numbers, sizes = np.empty(len(start), np.int64), end - start
         for size in np.flatnonzero(np.bincount(sizes)).tolist():
             chosen = np.flatnonzero(sizes == size)

@@ -8,7 +8,7 @@ from typing import Any
 from trainlog_export.model import Run
 from trainlog_export.values import flatten
 
-from .messages import Header
+from .header import RunHeader
 from .receipt import CONFIG_KEY, STAMP_KEY, Receipt
 
 TAG_LENGTH = 64
@@ -60,7 +60,7 @@ def fits_summary(key: str, value: Any) -> bool:
     return key not in ("", *OWN_ROW_KEYS) and not is_altered(value) and None not in flatten({key: value}).values()
 
 
-def described(header: Header) -> Run:
+def described(header: RunHeader) -> Run:
     """A run with all that the header says. For one of ours, that is what was written."""
     run = Run(
         name=header.name,

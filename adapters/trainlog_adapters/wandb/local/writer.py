@@ -12,25 +12,26 @@ from typing import Any
 
 import numpy as np
 
+from trainlog_adapters.protowire import DELIMITED, delimited, tag
 from trainlog_export.errors import DestinationError
 from trainlog_export.model import SYSTEM_PREFIX, Image, Media, Series, is_system_metric
 from trainlog_export.sink import Write
 from trainlog_export.writing import written_atomically
 
-from ..protowire import DELIMITED, delimited, tag
-from . import media, messages
-from .description import OWN_ROW_KEYS, fits_summary, is_altered, split_tags
+from ..mapping import media
+from ..mapping.description import OWN_ROW_KEYS, fits_summary, is_altered, split_tags
+from ..mapping.header import RunHeader, to_json
+from ..mapping.receipt import CONFIG_KEY, STAMP_KEY, Receipt
+from . import messages
 from .journal import journal_reader, write_records
-from .local import EXIT_CODES, files_in
-from .messages import Header, to_json
-from .receipt import CONFIG_KEY, STAMP_KEY, Receipt
+from .reader import EXIT_CODES, files_in
 from .rows import Rows, history_records, lay_out, row_steps, stats_records
 
 _ROW_TAGS = (tag(messages.HISTORY, DELIMITED), tag(messages.STATS, DELIMITED))
 
 
 @dataclass
-class Place:
+class Position:
     """Which run a folder belongs to, and what comes before the new rows."""
 
     id: str
@@ -48,7 +49,7 @@ class Place:
 
 
 class FolderWriter:
-    def __init__(self, folder: Path, write: Write, place: Place) -> None:
+    def __init__(self, folder: Path, write: Write, place: Position) -> None:
         self._write, self._place = write, place
         self._journal, self._files = folder / f"run-{place.id}.wandb", folder / "files"
         self._sizes = {name: path.stat().st_size for name, path in files_in(self._files)} if place.kept else {}
@@ -71,7 +72,10 @@ class FolderWriter:
         keys = dict.fromkeys([*logged, *(self._media_key(each.key) for each in run.media)])
         # This order is the one that every client from 0.12 on uploads rightly.
         records = chain(
-            [delimited(messages.HEADER, b""), self._header(receipt, started).encode(resume=any(receipt.before))],
+            [
+                delimited(messages.HEADER, b""),
+                messages.run_record(self._header(receipt, started), resume=any(receipt.before)),
+            ],
             map(messages.files_record, [media.METADATA_FILE, *self._sizes]),
             [messages.metric_record(run.step_key), *(messages.metric_record(key, run.step_key) for key in keys)],
             self._kept_rows(),
@@ -172,11 +176,11 @@ class FolderWriter:
             last_step=last_step,
         ).stamped()
 
-    def _header(self, receipt: Receipt, started: str) -> Header:
+    def _header(self, receipt: Receipt, started: str) -> RunHeader:
         run = self._write.run
         # The server dates a run by its upload, so the start is also a column to sort by.
         own = {CONFIG_KEY: {"start": started, "receipt": receipt.text()}, "_wandb": {"start_time": run.start}}
-        return Header(
+        return RunHeader(
             self._place.id,
             self._place.entity,
             self._write.project,

@@ -9,7 +9,7 @@ from typing import Any
 
 from trainlog_export.model import Status
 
-from .messages import Header, to_json
+from .header import RunHeader, to_json
 
 CONFIG_KEY = "trainlog"
 STAMP_KEY = "_trainlog"
@@ -49,7 +49,7 @@ class Receipt:
     version: int = 1
 
     @classmethod
-    def of(cls, header: Header) -> Receipt | None:
+    def of(cls, header: RunHeader) -> Receipt | None:
         """None for a run that is not ours, even if it was started with the config of one that is."""
         if not header.id.startswith(ID_PREFIX):
             return None

@@ -15,15 +15,15 @@ EXACT_INTEGERS = 2**53
 _SPELLED_NUMBERS = {"NaN", "Infinity", "-Infinity"}
 
 
-class Cells(NamedTuple):
-    """Numbers with their row in a batch, and their key as `Table.key_number` gives it."""
+class NumberCells(NamedTuple):
+    """Numbers with their row in a batch, and their key as `History.key_number` gives it."""
 
     row: Ints
     key: Ints
     value: Floats
 
 
-class Table:
+class History:
     def __init__(self) -> None:
         self.objects: list[tuple[int, str, Any]] = []
         """Row, key and value of each text and each dict with a `_type`."""
@@ -39,7 +39,7 @@ class Table:
     def key_number(self, key: str) -> int:
         return self._keys.setdefault(key, len(self._keys))
 
-    def add(self, count: int, rows: Iterable[tuple[int, Mapping[str, Any]]], *blocks: Cells) -> None:
+    def add(self, count: int, rows: Iterable[tuple[int, Mapping[str, Any]]], *blocks: NumberCells) -> None:
         """Add a batch of `count` rows, given as numbered dicts, as decoded cells, or partly as each."""
         first = len(self)
         row, key, value = (np.concatenate(parts) for parts in zip(self._cells(rows), *blocks, strict=True))
@@ -58,7 +58,7 @@ class Table:
         """Each numeric key, with row numbers in place of steps."""
         return self._records.series()
 
-    def _cells(self, rows: Iterable[tuple[int, Mapping[str, Any]]]) -> Cells:
+    def _cells(self, rows: Iterable[tuple[int, Mapping[str, Any]]]) -> NumberCells:
         first, known = len(self), self._keys
         row_of: list[int] = []
         keys: list[int] = []
@@ -79,7 +79,7 @@ class Table:
 
         for row, mapping in rows:
             visit(row, "", mapping)
-        return Cells(np.array(row_of, np.int64), np.array(keys, np.int64), np.array(values, np.float64))
+        return NumberCells(np.array(row_of, np.int64), np.array(keys, np.int64), np.array(values, np.float64))
 
     def _number(self, row: int, key: str, value: Any) -> float | None:
         """The value as a number; any other is kept or counted."""

@@ -12,7 +12,7 @@ from trainlog_adapters.protowire import delimited, integer
 from trainlog_export.model import Run
 from trainlog_export.values import flatten
 
-from .events import double, double_tensor, event, plugin_value, summary, utf8
+from .encoding import double, double_tensor, event, plugin_value, summary, utf8
 from .messages import Message
 from .schema import HParams
 

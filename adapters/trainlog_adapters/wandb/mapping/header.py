@@ -1,0 +1,31 @@
+"""What describes a run, apart from its rows and files."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass
+class RunHeader:
+    """The run record of a folder, or the same fields from a server."""
+
+    id: str = ""
+    entity: str = ""
+    project: str = ""
+    group: str = ""
+    job_type: str = ""
+    name: str = ""
+    notes: str = ""
+    sweep: str = ""
+    tags: list[str] = field(default_factory=list)
+    config: dict[str, Any] = field(default_factory=dict)
+    start: float | None = None
+
+    commit: str = ""
+    repository: str = ""
+
+
+def to_json(value: Any) -> str:
+    return json.dumps(value, separators=(",", ":"))

@@ -1,0 +1,1 @@
+"""A W&B server: its API, and uploads through the real client."""
