@@ -73,6 +73,8 @@ class Reading:
     runs: Sequence[str] = ()
     since: float | None = None
     """`--runs` (globs on a name or id) and `--since`. The bridge applies them; a source may too, to list less."""
+    encoding: str | None = None
+    """`--encoding`: of text files, by a name that Python's codecs know. None has it detected."""
 
 
 class Source(ABC):

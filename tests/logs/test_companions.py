@@ -3,13 +3,15 @@ import enum
 import json
 import os
 import pickle
+import time
 from collections import OrderedDict
 from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
-from tests.logs.reading import read_path, read_run, state
+from tests.logs.reading import curves, read_path, read_run, state
+from trainlog_export.errors import NoMetricsError
 
 STATE = state({"loss": 1, "step": 1}, max_steps=60)
 TABLE = "epoch,loss\n1,0.5\n"
@@ -111,3 +113,85 @@ def test_a_checkpoint_gets_the_settings_in_its_runs_folder():
     Path("tune/args.json").write_text('{"seed": 7}')
     (run,) = read_path(Path("tune/checkpoint-1/trainer_state.json"))
     assert run.params["seed"] == 7
+
+
+CONSOLE = "step 1 loss 0.5\nstep 2 loss 0.25\n"
+
+
+@pytest.mark.parametrize(
+    ("names", "content", "shared"),
+    [
+        (["slurm-41.out", "slurm-42.out"], CONSOLE, True),
+        (["logs/run1.log", "logs/run2.log"], CONSOLE, True),
+        (["cartpole.csv", "pong.csv"], TABLE, True),
+        (["train.csv", "val.csv"], TABLE, False),
+        (["rank0.log", "rank1.log"], CONSOLE, False),
+        (["train.log", "slurm-41.out"], CONSOLE, False),
+    ],
+)
+def test_a_config_that_jobs_share_is_nobodys(names, content, shared):
+    Path("config.yaml").write_text("lr: 0.1")
+    read_run(content, names[1])
+    run = read_run(content, names[0])
+    assert run.params == ({} if shared else {"lr": 0.1})
+    assert run.left_behind == ["the settings in config.yaml, which several jobs share"] * shared
+
+
+def test_a_frameworks_config_is_the_last_jobs():
+    Path("torchtune_config.yaml").write_text("lr: 0.1")
+    assert read_run(CONSOLE, "logs/log_10.txt").params == {"lr": 0.1}
+    assert read_run(CONSOLE, "logs/log_9.txt").params == {}
+
+
+@pytest.mark.parametrize(("later", "params"), [(-9e6, {"lr": 0.1}), (60, {"lr": 0.1}), (9e4, {})])
+def test_a_config_changed_after_the_job_is_not_its_own(later, params):
+    Path("config.yaml").write_text("lr: 0.1")
+    os.utime("config.yaml", (time.time() + later,) * 2)
+    assert read_run("timestamp,epoch,loss\n1600000000,1,0.5\n").params == params
+
+
+def test_a_config_from_wandb_is_unwrapped():
+    Path("config.yaml").write_text("wandb_version: 1\nlr: {desc: null, value: 0.1}\n_wandb: {value: {cli: 1}}")
+    assert read_run(TABLE).params == {"lr": 0.1}
+
+
+RESULTS = {"epoch": 2.0, "train_runtime": 9.5, "eval_loss": 0.25, "test_accuracy": 0.75}
+
+
+def trained(steps, *closing):
+    history = [{"step": n, "epoch": n / 10, "loss": 1 / n, "eval_loss": 0.5} for n in range(10, steps + 1, 10)]
+    return state(*history, *closing, global_step=steps, max_steps=20, epoch=steps / 10)
+
+
+def test_final_results_are_the_last_points_under_live_names():
+    Path("all_results.json").write_text(json.dumps(RESULTS))
+    run = read_run(trained(20, {"step": 20, "epoch": 2.0, "train_runtime": 9.5}), "trainer_state.json")
+    assert curves(run)["test_accuracy"] == [(20, 0.75)]
+    assert curves(run)["eval_loss"] == [(10, 0.5), (20, 0.5), (20, 0.25)]
+    assert curves(run)["train_runtime"] == [(20, 9.5)]
+    assert run.live["wandb"].names["test_accuracy"] == "test/accuracy"
+    with pytest.raises(NoMetricsError, match="final results"):
+        read_path("all_results.json")
+
+
+def test_only_the_last_checkpoint_has_the_final_results():
+    Path("all_results.json").write_text(json.dumps(RESULTS))
+    assert "test_accuracy" not in read_run(trained(10), "checkpoint-10/trainer_state.json").metrics
+    assert "test_accuracy" in read_run(trained(20), "checkpoint-20/trainer_state.json").metrics
+
+
+def test_another_trainings_results_are_named_and_not_added():
+    Path("all_results.json").write_text(json.dumps(RESULTS))
+    run = read_run(trained(20, {"step": 20, "epoch": 2.0, "train_runtime": 7.0}), "trainer_state.json")
+    assert "test_accuracy" not in run.metrics
+    assert "all_results.json" in run.left_behind[0]
+
+
+def test_home_made_results_go_with_the_only_log():
+    Path("test_results.json").write_text('{"loss": 0.75, "confusion": [[1, 2], [3, 4]]}')
+    assert curves(read_run(CONSOLE, "a.log")) == {"loss": [(1, 0.5), (2, 0.25)], "test_loss": [(2, 0.75)]}
+    assert "test_loss" not in read_run(CONSOLE, "b.log").metrics
+
+
+def test_a_history_named_like_results_is_a_run():
+    assert len(read_run('{"loss": [3, 2, 1], "best": 1}', "train_results.json").metrics["loss"]) == 3

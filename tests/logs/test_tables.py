@@ -47,7 +47,8 @@ SAVED = {
 @pytest.mark.parametrize("form", SAVED)
 def test_every_way_of_saving_gives_the_same_run(form):
     run = read_run(SAVED[form])
-    assert (curves(run), run.warnings, run.unfinished) == (CURVES, [], None)
+    warnings = [warning for warning in run.warnings if "cp1252 was assumed" not in warning]
+    assert (curves(run), warnings, run.unfinished) == (CURVES, [], None)
 
 
 def test_a_comma_that_could_be_either_is_refused():
@@ -195,3 +196,19 @@ def test_a_header_may_be_longer_than_the_head():
 def test_the_limit_on_names_holds_in_long_form():
     with pytest.raises(SourceError, match="50,000 different metric names"):
         read_run("key,value,step\n" + "".join(f"loss_{n},1,{n}\n" for n in range(50_001)))
+
+
+@pytest.mark.parametrize(("name", "prefix"), [("monitor.csv", ""), ("3.monitor.csv", "3/")])
+def test_a_monitor_gives_each_episode_at_its_timestep(name, prefix):
+    run = read_run('#{"t_start": 1700000000.0, "env_id": "Toy-v0"}\nr,l,t\n-12.5,40,1.5\n-8.0,55,3.25\n', name)
+    assert curves(run) == {f"{prefix}r": [(40, -12.5), (95, -8)], f"{prefix}l": [(40, 40), (95, 55)]}
+    assert run.metrics[f"{prefix}r"].time.tolist() == [1700000001.5, 1700000003.25]
+    assert (run.supplement, run.params) == (True, {"env_id": "Toy-v0"})
+
+
+def test_a_name_that_was_not_utf8_is_said_so():
+    content = "epoch,loss,训练损失\n1,1,0.1\n2,0.5,0.2\n".encode("gbk")
+    (warning,) = read_run(content).warnings
+    assert all(part in warning for part in ("not UTF-8", "cp1252", "--encoding"))
+    run = read_run(content, encoding="gbk")
+    assert ("训练损失" in run.metrics, run.warnings) == (True, [])

@@ -9,7 +9,7 @@ from trainlog_export.files import File
 from trainlog_export.source import Reading
 
 from .dialect import Dialect
-from .dialects.frameworks import TABLE, WANDB_CSV
+from .dialects.frameworks import MONITOR, TABLE, WANDB_CSV
 from .dialects.hugging_face import TRAINER_STATE
 from .dialects.openmmlab import MMCV, with_epoch_length
 from .json.records import JsonRecords
@@ -19,6 +19,7 @@ from .likeness import SAMPLE_RECORDS, dialect_of, dialects, may_hold_metrics
 from .parser import Parser
 from .table.downloads import WandbChart
 from .table.layout import find_layout, has_decimal_commas
+from .table.monitor import Monitor
 from .table.reader import Table, counter_columns, fields_of
 
 _COMMENTS = re.compile(r"\A(?:\s*+(?:```|//|#).*+\n)++")
@@ -37,7 +38,7 @@ def choose_parser(head: str, file: File, reading: Reading) -> tuple[Parser, str]
     reason = (
         "no metric was found in it. If it is a log, describe its lines with --pattern, or name its format with --from."
     )
-    if len(head) == file.size and not may_hold_metrics(head, reading):
+    if len(head) == file.size and "t_start" not in head and not may_hold_metrics(head, reading):
         raise NoMetricsError(
             "no metric was found in it, nor a name such as step or loss. If it is a log, give --step-key, "
             "or describe its lines with --pattern."
@@ -93,4 +94,6 @@ def table_parser(head: str, reading: Reading) -> Table | None:
     sample = rows[:SAMPLE_RECORDS]
     dialect = dialect_of("table", fields_of(layout.header, sample), len(sample), reading)
     decimal_commas = has_decimal_commas(rows, layout.separator, counter_columns(layout.header, TABLE, reading))
+    if dialect.name == MONITOR.name:
+        return Monitor(layout, decimal_commas, head, reading)
     return (WandbChart if dialect is WANDB_CSV else Table)(layout, decimal_commas, dialect, reading)

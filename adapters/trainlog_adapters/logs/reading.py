@@ -11,9 +11,11 @@ from trainlog_export.model import Run
 from trainlog_export.source import Reading
 
 from .beside.companions import add_companions
+from .beside.results import is_results
 from .detection import choose_parser
 from .parser import Parser
 from .table.downloads import joined, name_after_file
+from .table.monitor import name_after_environment
 from .text import Text
 
 
@@ -40,6 +42,8 @@ def read_files(files: Sequence[File], reading: Reading) -> list[Run]:
 
 
 def _read(file: File, reading: Reading) -> list[Run]:
+    if is_results(file):
+        raise NoMetricsError("final results, which are added to the training's log in their folder")
     parsing = _parsed(file, reading)
     if reading.memory is None:
         parsing.parser.finish()
@@ -48,6 +52,9 @@ def _read(file: File, reading: Reading) -> list[Run]:
         raise NoMetricsError(parsing.reason)
     for run in runs:
         name_after_file(run, file.name)
+        name_after_environment(run, file.name)
+        if warning := parsing.text.doubt_about([run.name, *run.metrics]):
+            run.warnings.append(warning)
     add_companions(runs, file, reading.timezone)
     return runs
 
@@ -60,7 +67,7 @@ def _parsed(file: File, reading: Reading) -> _Parsing:
         if not parsing or not parsing.text.continues_in(stream):
             if parsing:
                 stream.seek(0)
-            text = Text(stream)
+            text = Text(stream, reading.encoding)
             parsing = _Parsing(text, *choose_parser(text.head, file, reading))
             parsing.parser.feed(text.head)
         for piece in parsing.text.pieces(stream, reading.progress):

@@ -9,7 +9,7 @@ from trainlog_export.listing import is_archive, why_never_a_log
 from trainlog_export.model import Run
 from trainlog_export.source import Item, Reading, Source
 
-from .beside import companions
+from .beside.names import RESULTS, SETTINGS
 from .table.download_names import download_group
 
 
@@ -24,11 +24,12 @@ class LogSource(Source):
     def find(self, folder: Folder, reading: Reading) -> Iterator[Item]:
         """Opens nothing: whatever may be a log is an item, and `read` tells."""
         downloads: dict[str, list[File]] = {}
+        companions = (*SETTINGS, *RESULTS) if "trainer_state.json" in folder.files else SETTINGS
         for name, file in list(folder.files.items()):
             if is_archive(file.name):
                 continue
             if not folder.named:
-                if name in companions.NAMES:
+                if name in companions:
                     del folder.files[name]
                     continue
                 if reason := why_never_a_log(name):

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import codecs
-import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import IO
 
 from charset_normalizer import from_bytes
 
-from trainlog_export.errors import NoMetricsError
+from trainlog_export.errors import NoMetricsError, UsageError
 from trainlog_export.files import HEAD_BYTES
 from trainlog_export.growth import Bookmark
 
@@ -22,13 +21,19 @@ _NOT_TEXT = re.compile(r"\0+|[\x01-\x06\x0e-\x1a\ufffd]")
 
 
 class Text:
-    def __init__(self, stream: IO[bytes]) -> None:
+    def __init__(self, stream: IO[bytes], encoding: str | None = None) -> None:
         self._start = stream.read(HEAD_BYTES)
         # A log with thousands of metrics has long lines, and it takes a few lines to tell a format.
         while self._start.count(b"\n") < 3 and len(self._start) < _LONGEST_HEAD and (more := stream.read(PIECE_BYTES)):
             self._start += more
         self._bookmark = Bookmark().after(self._start)
-        self._decoder = codecs.getincrementaldecoder(_encoding(self._start))("replace")
+        self._chosen = bool(encoding)
+        try:
+            self._encoding = codecs.lookup(encoding or _encoding(self._start)).name
+            b" ".decode(self._encoding, "replace")  # refuses a codec that gives no text, such as zip
+        except (LookupError, UnicodeError):
+            raise UsageError(f"--encoding: {encoding!r} is no text encoding. Try utf-8, gbk or shift_jis.") from None
+        self._decoder = codecs.getincrementaldecoder(self._encoding)("replace")
         self.head = self._decoder.decode(self._start).removeprefix("\ufeff")
         # A crash can leave zeros at the end of any file.
         written = self.head.rstrip("\0")
@@ -38,6 +43,15 @@ class Text:
         start = written.lstrip("\0")[:1024]
         if "\0" in start and len(_NOT_TEXT.findall(start)) > 2:
             raise NoMetricsError("a binary file, not a text log. If it is text, save it as UTF-8.")
+
+    def doubt_about(self, names: Iterable[str]) -> str | None:
+        """A warning, if one of these names may have been decoded wrongly."""
+        guessed = not self._chosen and not self._encoding.startswith("utf")
+        for name in names:
+            if "\ufffd" in name or (guessed and not name.isascii()):
+                problem = f"not valid {self._encoding}" if self._chosen else f"not UTF-8; {self._encoding} was assumed"
+                return f"the name {name!r} was {problem}. If it looks wrong, give --encoding, such as gbk or shift_jis."
+        return None
 
     def pieces(self, stream: IO[bytes], progress: Callable[[int], object]) -> Iterator[str]:
         """What follows the text given so far."""
@@ -55,10 +69,8 @@ class Text:
 
 
 def _encoding(start: bytes) -> str:
-    """The first of `_ENCODINGS` that fits. How natural the text looks says nothing about a log."""
-    fitting = from_bytes(
-        start.rstrip(_NOT_ASCII), cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
-    )
-    return min(
-        (name for match in fitting for name in match.could_be_from_charset), key=_ENCODINGS.index, default="utf_8"
-    )
+    """The first of `_ENCODINGS` that decodes the whole characters. How natural a log's text looks says nothing."""
+    match = from_bytes(
+        start.rstrip(_NOT_ASCII), steps=1, chunk_size=1, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    ).best()
+    return match.encoding if match else "utf_8"

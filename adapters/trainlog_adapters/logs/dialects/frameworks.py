@@ -17,6 +17,7 @@ TABLE = Dialect(name="table", kind="table")
 JSON_RECORDS = Dialect(name="json_records", kind="json")
 TENSORBOARD_CSV = Dialect(name="tensorboard_csv", kind="table", marks=("wall.time", "step", "value"))
 WANDB_CSV = Dialect(name="wandb_csv", kind="table", marks=(".+ - .+__MIN",), ignore="_step", run=())
+MONITOR = Dialect(name="sb3_monitor", kind="table", marks=("r", "l", "t"), step=("timesteps",), elapsed=("t",))
 
 
 def _ultralytics_names(metrics: Collection[str]) -> dict[str, LiveStyle]:
@@ -42,6 +43,7 @@ _PROGRESS = f"percentage|{TABLE.ignore}"
 DIALECTS = (
     TENSORBOARD_CSV,
     WANDB_CSV,
+    MONITOR,
     Dialect(
         name="ultralytics",
         kind="table",
