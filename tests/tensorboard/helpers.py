@@ -11,7 +11,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from trainlog_adapters.tensorboard.sink import open_sink
 from trainlog_adapters.tensorboard.source import TensorBoardSource
 from trainlog_export.listing import list_folder
-from trainlog_export.model import Image, Run, Series
+from trainlog_export.model import Artifact, Image, Run, Series
 from trainlog_export.sink import Target, Write
 from trainlog_export.source import Reading
 
@@ -72,6 +72,9 @@ def content_of(media):
     if isinstance(media.content, Image):
         with media.content.open() as stream:
             return stream.read(), media.content.format, media.content.caption
+    if isinstance(media.content, Artifact):
+        with media.content.open() as stream:
+            return media.content.kind, stream.read()
     if isinstance(media.content, str):
         return media.content
     return media.content.edges.tolist(), media.content.counts.tolist()

@@ -113,9 +113,9 @@ def test_media_in_old_and_new_forms_and_the_rest_counted(tmp_path, compressed):
             event_of(5, of_plugin("new bins", None, np.array([[0.0, 1, 5], [1, 3, 7]]))),
             event_of(6, of_plugin("note/text_summary", "text", ["é"])),
             event_of(7, of_plugin("table", "text", [["a", "b|c"], ["1", "2"]])),
-            event_of(8, of_plugin("pr", "pr_curves", np.ones((6, 2), np.float32))),
+            event_of(8, of_plugin("shape", "mesh", np.ones((6, 2), np.float32))),
             event_of(8, of_plugin("raw", None, np.ones(3, np.float32))),
-            event_of(9, Summary.Value(tag="sound", audio=Summary.Audio(sample_rate=1))),
+            event_of(9, Summary.Value(tag="sound", audio=Summary.Audio(encoded_audio_string=b"RIFF"))),
         ]
     )
     event_file(tmp_path, gzip.compress(content) if compressed else content, "1.gz" if compressed else "1")
@@ -128,9 +128,35 @@ def test_media_in_old_and_new_forms_and_the_rest_counted(tmp_path, compressed):
         ("new bins", 4, ([0, 1, 3], [5, 6])),
         ("new bins", 5, ([0, 1, 3], [5, 7])),
         ("note", 6, "é"),
-        ("table", 7, "|  |  |\n| --- | --- |\n| a | b\\|c |\n| 1 | 2 |"),
+        ("table", 7, ("table", b'{"columns": ["1", "2"], "data": [["a", "b|c"], ["1", "2"]]}')),
+        ("sound", 9, ("audio", b"RIFF")),
     ]
-    assert (run.metrics, run.skipped) == ({}, {"graphs": 1, "PR curves": 1, "tensors": 1, "audio clips": 1})
+    assert (run.metrics, run.skipped) == ({}, {"graphs": 1, "meshes": 1, "tensors": 1})
+    assert run.left_behind == ["graphs: the model's graph", "meshes: shape", "tensors: raw"]
+
+
+INTEGER_FORMS = [
+    lambda n: TensorProto(dtype="DT_INT64", int64_val=[n]),
+    lambda n: make_tensor_proto(np.int64(n)),
+    lambda n: make_tensor_proto(np.array([n], np.int64)),
+    lambda n: TensorProto(dtype="DT_INT64", tensor_shape={}, tensor_content=np.int64(n).tobytes()),
+]
+SMALL_FORMS = [
+    lambda n: make_tensor_proto(np.int32(n)),
+    lambda n: TensorProto(dtype="DT_INT32", tensor_content=np.int32(n).tobytes()),
+]
+
+
+@given(
+    st.lists(
+        st.tuples(st.sampled_from(INTEGER_FORMS), st.integers(-(2**63), 2**63 - 1) | st.integers(0, 300))
+        | st.tuples(st.sampled_from(SMALL_FORMS), st.integers(-(2**31), 2**31 - 1)),
+        min_size=1,
+    )
+)
+def test_integer_tensors_are_those_that_protobuf_encoded(numbers):
+    file = decoded(official_bytes(event_of(1, of_plugin("n", "scalars", form(n))) for form, n in numbers))
+    assert file.records.series()["n"].value.tolist() == [float(n) for _, n in numbers]
 
 
 def test_equal_values_among_others_keep_their_order(tmp_path):

@@ -77,6 +77,24 @@ def test_a_kill_at_any_moment_is_reported_truly_and_mended(tmp_path, kind):
     assert moment > 5
 
 
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_kill_during_a_renaming_leaves_the_run_whole_under_one_name(tmp_path):
+    renamed = run_of("better", metrics=OLD.metrics)
+    for moment in itertools.count():
+        sink = sink_at(dest := tmp_path / str(moment))
+        create(sink, OLD)
+        killed = is_killed_at(moment, lambda sink=sink: extend(sink, renamed, {}))
+        stored, back = read_back(dest)
+        assert points(back) == points(OLD) and stored.name == stored.id
+        if stored.name != "better" or not stored.complete:
+            extend(sink_at(dest), renamed, {})
+        assert list(accumulated_scalars(dest)) == ["better"] == [each.parent.name for each in dest.rglob("*.json")]
+        assert points(read_back(dest)[1]) == points(OLD)
+        if not killed:
+            break
+    assert moment > 5
+
+
 def test_nothing_is_appended_to_half_a_record(tmp_path):
     create(sink_at(tmp_path), run_of(metrics={"loss": series([2, 3, 4])}), mark="later")
     (path,) = tmp_path.glob("run/events*")

@@ -8,7 +8,7 @@ from multiprocessing import get_context
 import numpy as np
 import pytest
 
-from tests.support.tensorboard import accumulated_scalars
+from tests.support.tensorboard import accumulated_scalars, accumulator
 from tests.tensorboard.helpers import (
     KEY,
     START,
@@ -26,9 +26,11 @@ from tests.tensorboard.helpers import (
     series,
     sink_at,
 )
+from trainlog_adapters.tensorboard.storage import Disk
 from trainlog_export.errors import DestinationError
 from trainlog_export.files import File
 from trainlog_export.model import Histogram, Media
+from trainlog_export.sink import Write
 from trainlog_export.source import Item
 
 
@@ -183,6 +185,43 @@ def test_a_replacement_under_another_name_gets_its_own_folder(tmp_path):
     assert replace_with(sink, run_of("better")) == "better"
     sink.remove("", sink.find("", KEY)[0])
     assert [path.name for path in tmp_path.iterdir()] == ["better"]
+
+
+def test_what_describes_a_run_changes_with_no_new_point(tmp_path):
+    sink = sink_at(tmp_path)
+    create(sink, run_of(tags={"old": "x", "kept": "y"}, source="~/a.log"))
+    run = run_of(tags={"kept": "y"}, owner="me", notes="n", group="g", status="running", source="~/b.log")
+    assert extend(sink, run, {}) == "run"
+    stored, back = read_back(tmp_path)
+    assert (stored.complete, back.tags, back.owner, back.status) == (True, {"kept": "y"}, "me", "running")
+    (about,) = accumulator(tmp_path / "run").Tensors("trainlog/about")
+    assert about.tensor_proto.string_val == [b"    source: ~/b.log\n    owner: me\n    group: g\n    kept: y\n\nn"]
+
+
+def test_a_run_that_another_process_removed_can_be_removed_again(tmp_path):
+    create(sink_at(tmp_path), run_of())
+    late = sink_at(tmp_path)
+    (stored,) = late.find("", KEY)
+    sink_at(tmp_path).remove("", stored)
+    late.remove("", stored)
+    create(sink_at(tmp_path), run_of(), key="f" * 16)
+    late.remove("", stored)
+    assert points(read_back(tmp_path, "f" * 16)[1]) == points(run_of())
+
+
+def test_a_replacement_with_another_key_keeps_the_folder(tmp_path):
+    sink, run = sink_at(tmp_path), run_of(metrics={"loss": series([9])})
+    create(sink, run_of())
+    assert sink.write(Write("", "f" * 16, "new", run, run, replaces=sink.find("", KEY)[0])) == "run"
+    assert (sink.find("", KEY), points(read_back(tmp_path, "f" * 16)[1])) == ([], points(run))
+
+
+def test_each_run_of_one_name_tries_two_folders_at_most(tmp_path, monkeypatch):
+    tried, claim = [], Disk.claim
+    monkeypatch.setattr(Disk, "claim", lambda *arguments: tried.append(1) or claim(*arguments))
+    sink = sink_at(tmp_path)
+    assert [create(sink, run_of()) for _ in range(30)][-1] == "run-30"
+    assert len(tried) < 60
 
 
 def test_holds_the_runs_that_lie_in_it(tmp_path):

@@ -163,3 +163,9 @@ def test_public_files_read_as_tensorboard_reads_them(corpus, tmp_path, case):
         for name, s in run.metrics.items()
     }
     assert found == {tag: set(each) for tag, each in expected.items()}
+
+
+def test_a_search_finds_event_files_under_any_name_but_no_data_sets(tmp_path):
+    event_file(tmp_path / "tree/a", [scalar_event(1, loss=2), scalar_event(2, loss=1)]).rename("tree/a/run1.events")
+    event_file(tmp_path / "tree/b", [b"\n\x00"]).rename("tree/b/train-00001")
+    assert [(run.name, points(run)) for run in trainlog_export.read("tree")] == [("a", {"loss": [(1, 2), (2, 1)]})]

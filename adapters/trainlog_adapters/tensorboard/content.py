@@ -13,9 +13,9 @@ from .events.encoding import file_version, session_start
 from .events.hparams import as_hparams, encode_hparams, fits_hparams_tab
 from .events.media_encoder import encode_about, encode_media, track_tags, tracks
 from .events.scalar_encoder import encode_scalars
-from .exported import RunRecord
+from .exported import RunRecord, stored_media
 
-_ABOUT = ("tags", "notes", "owner", "group")
+_ABOUT = ("tags", "notes", "owner", "group", "source")
 
 
 def whole_run(write: Write) -> Iterator[bytes]:
@@ -27,7 +27,7 @@ def whole_run(write: Write) -> Iterator[bytes]:
         yield encode_hparams(run.params, _start(run))
     yield _about(run)
     yield from encode_scalars(run.metrics, write.progress)
-    yield from encode_media(run.media, track_tags(tracks(run.media), run.metrics))
+    yield from encode_media(stored_media(run), track_tags(tracks(stored_media(run)), run.metrics))
 
 
 def file_header(run: Run) -> bytes:
@@ -36,10 +36,10 @@ def file_header(run: Run) -> bytes:
 
 def extension(write: Write, before: RunRecord) -> Iterator[bytes]:
     run = write.run
-    if any(getattr(run, name) != before.run[name] for name in _ABOUT):
+    if _is_described_anew(run, before):
         yield _about(run)
     yield from encode_scalars(write.new.metrics, write.progress)
-    yield from encode_media(write.new.media, track_tags(tracks(run.media), run.metrics))
+    yield from encode_media(write.new.media, track_tags(tracks(stored_media(run)), run.metrics))
 
 
 def can_append(write: Write, before: RunRecord) -> bool:
@@ -47,9 +47,12 @@ def can_append(write: Write, before: RunRecord) -> bool:
     run, new = write.run, write.new
     if as_hparams(run.params) != as_hparams(before.run["params"]) or fits_hparams_tab(run) != before.hparams:
         return False
+    # Without a new step, the Python loader would show the old text about the run beside the new one.
+    if new.artifacts or (_is_described_anew(run, before) and not new.points):
+        return False
     if not all(_ends_with(run.metrics[name], series) for name, series in new.metrics.items()):
         return False
-    all_media, new_media = tracks(run.media), tracks(new.media)
+    all_media, new_media = tracks(stored_media(run)), tracks(new.media)
     old_media = []
     for track, items in all_media.items():
         added = new_media.get(track, [])
@@ -59,6 +62,10 @@ def can_append(write: Write, before: RunRecord) -> bool:
                 return False
     old_metrics = (name for name, series in run.metrics.items() if len(series) > len(new.metrics.get(name, ())))
     return track_tags(old_media, old_metrics).items() <= track_tags(all_media, run.metrics).items()
+
+
+def _is_described_anew(run: Run, before: RunRecord) -> bool:
+    return any(getattr(run, name) != before.run[name] for name in _ABOUT)
 
 
 def _ends_with(whole: Series, added: Series) -> bool:

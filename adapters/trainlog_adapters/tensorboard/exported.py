@@ -9,9 +9,10 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from trainlog_export.model import Run, Series
+from trainlog_export.model import Artifact, Media, Run, Series
 
 from .events.hparams import as_hparams
+from .merging import joined
 
 if TYPE_CHECKING:
     from .events.event_file import EventFile
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 FORMAT = "tensorboard"
 RECORD_NAME = re.compile(r"trainlog-([0-9a-f]{16})\.json")
 EVENTS_NAME = re.compile(r"events\.out\.tfevents\.(\d{10})\.trainlog")
-DETAILS = ("name", "params", "tags", "notes", "owner", "group", "status", "start", "end", "step_key")
+DETAILS = ("name", "params", "tags", "notes", "owner", "group", "status", "start", "end", "step_key", "source")
 _VERSION = 1
 
 
@@ -44,6 +45,7 @@ class RunRecord:
     last: int = 1
     size: int | None = None
     previous: RunRecord | None = None
+    moved_from: str = ""
 
     def encode(self) -> bytes:
         return json.dumps({"version": _VERSION, **vars(self)}, default=vars).encode()
@@ -67,6 +69,7 @@ class RunRecord:
 
     @classmethod
     def _from_json(cls, stored: dict[str, Any]) -> RunRecord:
+        stored = {"moved_from": "", **stored, "run": {"source": "", **stored["run"]}}  # 0.1.0 wrote neither
         known = {field.name: stored[field.name] for field in fields(cls)}
         known["run"] = {name: stored["run"][name] for name in DETAILS}
         known["previous"] = stored["previous"] and cls._from_json(stored["previous"])
@@ -78,15 +81,15 @@ class RunRecord:
         return match is not None and self.first <= int(match[1]) <= self.last
 
     def to_run(self, files: Sequence[EventFile]) -> Run:
-        from .merging import joined
-
         parts: dict[str, list[Series]] = {}
         for file in files:
             for name, series in file.records.series().items():
                 parts.setdefault(name, []).append(replace(series, record=None))
+        media = [media for file in files for media in file.media]
         run = Run(
             metrics={name: joined(series) for name, series in parts.items()},
-            media=[media for file in files for media in file.media],
+            media=[each for each in media if not _console_in(each)],
+            artifacts=list(filter(None, map(_console_in, media))),
             format=FORMAT,
             project=self.project or None,
             time="recorded",
@@ -97,3 +100,13 @@ class RunRecord:
         if self.hparams and shown != as_hparams(run.params):
             run.params = shown
         return run
+
+
+def stored_media(run: Run) -> list[Media]:
+    """The run's media, and its console output as an item at step 0."""
+    consoles = (Media(f"console/{file.path}", 0, run.start or 0.0, file) for file in run.artifacts)
+    return [*run.media, *consoles]
+
+
+def _console_in(media: Media) -> Artifact | None:
+    return media.content if isinstance(media.content, Artifact) and media.content.kind == "console" else None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 
 from trainlog_export.errors import DestinationError
@@ -19,6 +19,7 @@ class FolderNames:
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
         self._may_nest: dict[Path, bool] = {}
+        self._numbers: dict[Path, Iterator[int]] = {}
 
     def of_project(self, project: str) -> Path:
         return self._storage.root / _part(project) if project else self._storage.root
@@ -32,7 +33,9 @@ class FolderNames:
         while len(parts) > 1 and self._can_hold_runs(parent / _part(parts[0])):
             parent /= _part(parts.pop(0))
         last = _part("/".join(parts))
-        return (parent / (last if number == 1 else f"{last}-{number}") for number in count(1))
+        # No number is offered twice, or each of many runs of one name would try all the folders before it.
+        numbers = self._numbers.setdefault(parent / last, count(2))
+        return chain([parent / last], (parent / f"{last}-{number}" for number in numbers))
 
     def _can_hold_runs(self, folder: Path) -> bool:
         if folder not in self._may_nest:

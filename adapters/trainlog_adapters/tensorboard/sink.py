@@ -1,12 +1,14 @@
 """TensorBoard as a destination: one folder a run, on a disk or in a bucket.
 
 Every write stores the record without a size, then the events, then the record with the size of the event file.
+A renamed run is written to a new folder, whose record names the old one until that is removed. The old folder is the
+run until the new one has its events.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -39,6 +41,7 @@ class TensorBoardSink(Sink):
         artifacts=False,
         float32=True,
         step_order=True,
+        kinds=frozenset({"table", "audio", "video", "html", "console"}),
     )
     default_project = ""
 
@@ -50,7 +53,8 @@ class TensorBoardSink(Sink):
         self._names = FolderNames(self._storage)
         # A project that only came with a run says nothing about where TensorBoard logged it.
         self._area = self._names.of_project(chosen_project)
-        self._index: dict[str, list[str]] | None = None
+        self._index: dict[str, set[str]] | None = None
+        self._last_order: dict[str, int] = {}
 
     def prepare(self) -> None:
         with self._explaining(DestinationError):
@@ -60,7 +64,7 @@ class TensorBoardSink(Sink):
         with self._explaining():
             found = [
                 (record, path)
-                for record, path in self._records(key)
+                for record, path in self._runs(key)
                 if record.project == project or path.parent.parent == self._names.of_project(project)
             ]
             return [
@@ -80,6 +84,7 @@ class TensorBoardSink(Sink):
 
     def refresh(self) -> None:
         self._index = None
+        self._last_order.clear()
 
     def holds(self, project: str, item: Item) -> str | None:
         area = self._area
@@ -102,41 +107,72 @@ class TensorBoardSink(Sink):
         record = RunRecord(write.mark, write.project, 0, details, fits_hparams_tab(write.run))
         old = write.extends or write.replaces
         with self._explaining():
-            # Under another name, the replacement gets a folder of that name.
-            if old is None or old.detail != write.key or (old.name != write.run.name and not write.extends):
-                return self._create(write, record)
+            if old is None or (write.replaces and not self._can_take_over(old, write)):
+                return self._create(write, write.key, replace(record, order=self._next_order(write.key)))
             path = self._record_path(old)
             before = _load(path)
+            if before.moved_from:
+                self._delete_run(self._root / before.moved_from / path.name)
             record = replace(record, order=before.order)
+            if old.name != write.run.name:
+                return self._move(write, old, record)
             last_file = path.parent / events_name(before.last)
             is_intact = last_file.is_file() and last_file.stat().st_size == before.size
             if write.extends and is_intact and content.can_append(write, before):
                 self._append(write, path, record, before)
             else:
                 self._rewrite(write, path, record, before)
+            if write.replaces and write.key != old.detail:
+                path.rename(path.with_name(record_name(write.key)))
+                self._add_to_index(write.key, path.parent)
             return old.id
 
     def remove(self, project: str, stored: Stored) -> None:
         with self._explaining():
             path = self._record_path(stored)
-            for _, events in reversed(_event_files(path.parent)):
-                self._storage.delete(events)
-            self._storage.delete(path)
-            self._storage.release(path.parent)
+            with suppress(FileNotFoundError):
+                if moved_from := _load(path).moved_from:
+                    self._delete_run(self._root / moved_from / path.name)
+            self._delete_run(path)
 
     def how_to_view(self, projects: Sequence[str]) -> Sequence[str]:
         return ["To see the runs:", "  " + command_line("tensorboard", "--logdir", self._area)]
 
-    def _create(self, write: Write, record: RunRecord) -> str:
-        record = replace(record, order=max((other.order for other, _ in self._records(write.key)), default=0) + 1)
-        name, pending = record_name(write.key), record.encode()
+    def _can_take_over(self, old: Stored, write: Write) -> bool:
+        """The key is in the record's name, which only a disk can change at a stroke."""
+        return old.name == write.run.name and (old.detail == write.key or not self.shared)
+
+    def _next_order(self, key: str) -> int:
+        if key not in self._last_order:
+            self._last_order[key] = max((record.order for record, _ in self._records(key)), default=0)
+        self._last_order[key] += 1
+        return self._last_order[key]
+
+    def _create(self, write: Write, key: str, record: RunRecord) -> str:
+        name, pending = record_name(key), record.encode()
         candidates = self._names.candidates(write.project, write.run.name)
         folder = next(folder for folder in candidates if self._storage.claim(folder, name, pending))
-        known = self._folders_by_key().setdefault(write.key, [])
-        known[:] = dict.fromkeys([*known, self._id(folder)])
+        self._add_to_index(key, folder)
         size = self._storage.put(folder / events_name(record.last), content.whole_run(write))
-        self._save(folder / name, replace(record, size=size))
+        if record.moved_from:
+            self._delete_run(self._root / record.moved_from / name)
+        self._save(folder / name, replace(record, size=size, moved_from=""))
         return self._id(folder)
+
+    def _move(self, write: Write, old: Stored, record: RunRecord) -> str:
+        for attempt, path in self._records(old.detail):
+            if attempt.moved_from == old.id:
+                self._delete_run(path)
+        return self._create(write, old.detail, replace(record, moved_from=old.id))
+
+    def _delete_run(self, record_path: Path) -> None:
+        """Nothing happens if the record is gone: the folder may be another run's by now."""
+        if record_path.is_file():
+            with suppress(FileNotFoundError):
+                for _, events in reversed(_event_files(record_path.parent)):
+                    self._storage.delete(events)
+            self._storage.delete(record_path)
+            self._storage.release(record_path.parent)
 
     def _append(self, write: Write, path: Path, record: RunRecord, before: RunRecord) -> None:
         is_full = (before.size or 0) > self._storage.largest_to_append_to
@@ -165,18 +201,35 @@ class TensorBoardSink(Sink):
     def _save(self, path: Path, record: RunRecord) -> None:
         self._storage.put(path, [record.encode()])
 
-    def _folders_by_key(self) -> dict[str, list[str]]:
+    def _folders_by_key(self) -> dict[str, set[str]]:
         if self._index is None:
-            index: dict[str, list[str]] = {}
+            index: dict[str, set[str]] = {}
             for folder, name in self._storage.walk():
                 if match := RECORD_NAME.fullmatch(name):
-                    index.setdefault(match[1], []).append(folder)
+                    index.setdefault(match[1], set()).add(folder or ".")
             self._index = index
         return self._index
 
+    def _add_to_index(self, key: str, folder: Path) -> None:
+        self._folders_by_key().setdefault(key, set()).add(self._id(folder))
+
     def _records(self, key: str) -> list[tuple[RunRecord, Path]]:
-        paths = [self._root / folder / record_name(key) for folder in self._folders_by_key().get(key, ())]
-        return [(_load(path), path) for path in paths if path.is_file()]
+        records = []
+        for folder in sorted(self._folders_by_key().get(key, ())):
+            with suppress(FileNotFoundError):
+                path = self._root / folder / record_name(key)
+                records.append((_load(path), path))
+        return records
+
+    def _runs(self, key: str) -> list[tuple[RunRecord, Path]]:
+        """Of the two folders of a run that is being renamed, only the one that counts."""
+        records = [
+            (record, path)
+            for record, path in self._records(key)
+            if not record.moved_from or (path.parent / events_name(record.last)).is_file()
+        ]
+        left = {record.moved_from for record, _ in records}
+        return [(record, path) for record, path in records if self._id(path.parent) not in left]
 
     def _record_path(self, stored: Stored) -> Path:
         return self._root / stored.id / record_name(stored.detail)

@@ -11,9 +11,8 @@ from trainlog_export.files import File, Folder
 from trainlog_export.model import Run
 from trainlog_export.source import Item, Reading, Source
 
-from .events.framing import HEADER, is_header
 from .exported import EVENTS_NAME, FORMAT, RECORD_NAME, RunRecord
-from .subfolders import RunPart, event_files, parts_below
+from .subfolders import RunPart, begins_with_event, event_files, parts_below
 
 
 @dataclass(frozen=True)
@@ -69,6 +68,7 @@ class TensorBoardSource(Source):
         for _, events in files:
             scanner, name = events.scanner, events.file.path.name
             run.skipped += events.skipped
+            run.left_behind = list(dict.fromkeys([*run.left_behind, *events.left_behind]))
             if damaged := scanner.damaged + events.skipped[DAMAGED]:
                 run.skipped[DAMAGED] += scanner.damaged
                 run.warnings.append(f"{name} is damaged in {damaged} place(s); the records around them were read")
@@ -79,24 +79,17 @@ class TensorBoardSource(Source):
             return [run]
         if run.skipped[DAMAGED]:
             raise SourceError("no record can be read: the event file is damaged, or is none. Fetch it again.")
-        raise NoMetricsError("the event files hold no scalars, images, histograms or text")
+        raise NoMetricsError("the event files hold no scalars or media")
 
 
 def _named(folder: Folder, reading: Reading) -> Iterator[Item]:
     for name, file in list(folder.files.items()):
-        if reading.format == FORMAT or event_files(folder) or _begins_with_record(file):
+        if reading.format == FORMAT or event_files(folder) or begins_with_event(file):
             del folder.files[name]
             beside = folder.path / "hparams.yaml"
             yield _item(
                 file.path, _Detail((RunPart((file,)),), hparams_yaml=File.at(beside) if beside.is_file() else None)
             )
-
-
-def _begins_with_record(file: File) -> bool:
-    try:
-        return is_header(file.head(HEADER))
-    except (OSError, SourceError):  # the reader of logs explains it
-        return False
 
 
 def _exported(folder: Folder) -> list[Item]:

@@ -46,7 +46,7 @@ class Storage(ABC):
         """Add to a file, and return its size."""
 
     def delete(self, path: Path) -> None:
-        path.unlink()
+        path.unlink(missing_ok=True)
 
     @abstractmethod
     def release(self, folder: Path) -> None:
@@ -97,7 +97,7 @@ class Disk(Storage):
 
     def release(self, folder: Path) -> None:
         for leftover in folder.glob(f"{_STAGING}*.part"):
-            leftover.unlink()
+            leftover.unlink(missing_ok=True)
         with suppress(OSError):
             folder.rmdir()
 
@@ -148,11 +148,11 @@ class Bucket(Storage):
 
     def delete(self, path: Path) -> None:
         # `unlink` would take brackets in the name for a pattern, and might remove another run's file.
-        self._fs.rm_file(_key(path))
+        with suppress(FileNotFoundError):
+            self._fs.rm_file(_key(path))
 
     def release(self, folder: Path) -> None:
-        with suppress(FileNotFoundError):
-            self.delete(folder / _CLAIM)
+        self.delete(folder / _CLAIM)
 
 
 def _key(path: Any) -> str:

@@ -9,15 +9,20 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from trainlog_adapters.protowire import DELIMITED, FIXED64, tag
 from trainlog_export.errors import SourceError
 from trainlog_export.files import HEAD_BYTES, File, Folder
-from trainlog_export.listing import list_folder
+from trainlog_export.listing import is_archive, list_folder, why_never_a_log
+from trainlog_export.metric_names import VALIDATION_WORDS
 
+from .events.framing import HEADER, is_header
+from .events.schema import Event
 from .exported import RECORD_NAME
 
 TRIAL_PREFIX = "hparams/"
 
-_PHASE = re.compile(r"(?i)(?P<train>train(?:ing)?)|(?P<check>val(?:id|idation)?|eval(?:uation)?)|test|metrics|eval_.+")
+_PHASE = re.compile(rf"(?i)(?P<train>train(?:ing)?)|test|predict|dev|(?P<check>{VALIDATION_WORDS})|metrics|eval_.+")
+"""`test`, `predict` and `dev` are also common names of whole runs, so they alone are no sign of phases."""
 _NOT_EVENTS = re.compile(r"(?i)\.(?:csv|tsv|jsonl?|txt|log|profile-empty)$")
 _DEEPEST = 4
 
@@ -37,9 +42,25 @@ class RunPart:
 
 
 def event_files(folder: Folder) -> tuple[File, ...]:
-    return tuple(
-        file for file in folder.files.values() if "tfevents" in file.name and not _NOT_EVENTS.search(file.name)
-    )
+    return tuple(file for file in folder.files.values() if _is_event_file(file))
+
+
+def _is_event_file(file: File) -> bool:
+    """By TensorBoard's rule for names. A file of any other name is opened only if its ending says nothing."""
+    if _NOT_EVENTS.search(file.name):
+        return False
+    if "tfevents" in file.name:
+        return True
+    return not why_never_a_log(file.name) and not is_archive(file.name) and begins_with_event(file)
+
+
+def begins_with_event(file: File) -> bool:
+    """Whether the file begins with an event. Data sets have the same framing, but no time as their first field."""
+    try:
+        head = file.head(HEADER + 1)
+    except (OSError, SourceError):  # the reader of logs explains it
+        return False
+    return is_header(head) and head[HEADER:] in (tag(Event.WALL_TIME, FIXED64), tag(Event.FILE_VERSION, DELIMITED))
 
 
 def parts_below(folder: Folder, has_events: bool) -> list[RunPart]:
@@ -79,10 +100,10 @@ def _side_writers(root: Path, names: Sequence[str]) -> list[RunPart]:
             if is_alone and not head.media and all(len(series) == 1 for series in metrics.values()):
                 trials.append((head.hparams, RunPart(files, TRIAL_PREFIX)))
         elif len(metrics) == 1 and not head.media:
-            (tag,) = metrics
+            (name,) = metrics
             # PyTorch spells the folder of the tag `a/b` and the key `c` as `a_b_c`, and tensorboardX as `a/b/c`.
-            if relative.startswith((tag.replace("/", "_") + "_", tag + "/")):
-                parts.append(RunPart(files, suffix="/" + relative[len(tag) + 1 :]))
+            if relative.startswith((name.replace("/", "_") + "_", name + "/")):
+                parts.append(RunPart(files, suffix="/" + relative[len(name) + 1 :]))
     # One writer often records a whole sweep, whose trials are runs of their own.
     return parts + [part for _, part in trials] if all(hparams == trials[0][0] for hparams, _ in trials) else parts
 

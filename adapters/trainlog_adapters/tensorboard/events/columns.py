@@ -1,6 +1,6 @@
 """Takes all the events of a chunk apart in lockstep, with one array operation for each field.
 
-It only recognises the usual layouts. What it is not sure of, it leaves to the decoder of single messages.
+It only recognises the usual layouts. What it is not sure of, it leaves to protobuf.
 """
 
 from __future__ import annotations
@@ -12,16 +12,20 @@ from itertools import count
 import numpy as np
 from numpy.typing import NDArray
 
-from trainlog_adapters.protowire import DELIMITED, FIXED32, FIXED64, VARINT, tag
+from trainlog_adapters.protowire import DELIMITED, FIXED32, FIXED64, VARINT, read_varint, tag
 from trainlog_export.model import Floats, Ints
 
 from .framing import Payloads, at_every_byte
-from .schema import DataType, Event, Summary, Value
+from .schema import DataType, Event, Summary, Tensor, Value
 
 # Fields are read at guessed offsets before the guess is checked, which may be this far past the end.
 _PADDING = bytes(64)
 _LONGEST_SCALAR = 2048
 _FEWEST_IN_LOCKSTEP = 128
+_FORMS = ("<f4", "<f8", "<i4", "<i8", "varint")
+_WIDTHS = np.array([4, 8, 4, 8, 0])
+_FORM_OF_TYPE = np.full(256, -1)
+_FORM_OF_TYPE[[DataType.FLOAT, DataType.DOUBLE, DataType.INT32, DataType.INT64]] = range(4)
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,19 @@ class ValueGroups:
     numbers: Floats
     number_starts: Ints
     number_ends: Ints
+    forms: Ints
+    """How each number is spelled, as an index of `_FORMS`."""
+
+    def probe(self, data: bytes, index: int, start: int, end: int) -> tuple[bytes, float]:
+        """A value with other bytes in place of its number, and the number that it has if the guess is right."""
+        first, last, form = self.number_starts[index], self.number_ends[index], _FORMS[self.forms[index]]
+        spelled = b"\x81" * int(last - first - 1) + b"\x01"
+        number = (
+            np.uint64(read_varint(spelled, 0)[0]).view(np.int64)
+            if form == "varint"
+            else np.frombuffer(spelled, form)[0]
+        )
+        return data[start:first] + spelled + data[last:end], float(number)
 
 
 class Chunk:
@@ -80,26 +97,27 @@ class Chunk:
         keep = usual[events]
         return Events(times, steps, np.flatnonzero(~usual), events[keep], starts[keep], ends[keep])
 
-    def lookalikes(self, starts: Ints, ends: Ints) -> ValueGroups:
-        """Guess where each value has its number: in `simple_value`, or at the end of a tensor of floats."""
+    def group_values(self, starts: Ints, ends: Ints) -> ValueGroups:
+        """Guess where each value has its number: in `simple_value`, or at the end of a tensor."""
         _, tagged, after_tag = self._delimited(starts, Value.TAG, ends)
-        _, has_node, after_node = self._delimited(after_tag, Value.NODE_NAME, ends)
-        tensor, is_tensor, after_tensor = self._delimited(np.where(has_node, after_node, after_tag), Value.TENSOR, ends)
-        dtype = self._bytes[tensor + 1]
-        is_double = is_tensor & (dtype == DataType.DOUBLE)
-        is_float = is_tensor & (dtype == DataType.FLOAT) | self._is_field(after_tag, Value.SIMPLE, FIXED32)
-        number_ends = np.where(is_tensor, after_tensor, after_tag + 5)
-        number_starts = number_ends - np.where(is_double, 8, 4)
+        forms, number_starts, number_ends = self._number_places(after_tag, ends)
         lengths = ends - starts
-        guessed = tagged & (is_float | is_double) & (number_starts > after_tag) & (number_ends <= ends)
+        guessed = tagged & (forms >= 0) & (number_starts > after_tag) & (number_ends <= ends)
         guessed &= lengths <= _LONGEST_SCALAR
 
         numbers = np.zeros(len(starts))
         blanked = self._bytes.copy()
-        for element, chosen in (("<f4", guessed & ~is_double), ("<f8", guessed & is_double)):
+        for form in np.flatnonzero(np.bincount(forms[guessed])).tolist():
+            chosen = np.flatnonzero(guessed & (forms == form))
             offsets = number_starts[chosen]
-            numbers[chosen] = at_every_byte(self._bytes, element)[offsets]
-            at_every_byte(blanked, element)[offsets] = 0
+            if (element := _FORMS[form]) == "varint":
+                numbers[chosen], after = self._varints(offsets, np.ones(len(chosen), bool), 10)
+                guessed[chosen] = after == number_ends[chosen]
+                for place in range(10):
+                    blanked[(offsets + place)[offsets + place < number_ends[chosen]]] = 0
+            else:
+                numbers[chosen] = at_every_byte(self._bytes, element)[offsets]
+                at_every_byte(blanked, element)[offsets] = 0
 
         kinds = np.full(len(starts), -1)
         kind_of: defaultdict[bytes, int] = defaultdict(count().__next__)
@@ -107,7 +125,23 @@ class Chunk:
             chosen_values = np.flatnonzero(guessed & (lengths == length))
             remainders = at_every_byte(blanked, f"V{length}")[starts[chosen_values]].tolist()
             kinds[chosen_values] = np.fromiter(map(kind_of.__getitem__, remainders), np.int64, len(remainders))
-        return ValueGroups(kinds, list(kind_of), numbers, number_starts, number_ends)
+        return ValueGroups(kinds, list(kind_of), numbers, number_starts, number_ends, forms)
+
+    def _number_places(self, after_tag: Ints, ends: Ints) -> tuple[Ints, Ints, Ints]:
+        """For each value: the form of its number, or -1, and where that starts and ends."""
+        _, has_node, after_node = self._delimited(after_tag, Value.NODE_NAME, ends)
+        tensor, is_tensor, after_tensor = self._delimited(np.where(has_node, after_node, after_tag), Value.TENSOR, ends)
+        forms = np.where(self._is_field(after_tag, Value.SIMPLE, FIXED32), 0, -1)
+        if not is_tensor.any():
+            return forms, after_tag + 1, after_tag + 5
+        forms = np.where(is_tensor, _FORM_OF_TYPE[self._bytes[tensor + 1]], forms)
+        number_ends = np.where(is_tensor, after_tensor, after_tag + 5)
+        number_starts = number_ends - _WIDTHS[forms]
+        # Unless they are in `tensor_content`, integers are a packed list after the shape.
+        _, _, after_shape = self._delimited(tensor + 2, Tensor.SHAPE, after_tensor)
+        listed = (forms >= _FORMS.index("<i4")) & ~self._is_field(after_shape, Tensor.CONTENT, DELIMITED)
+        forms[listed] = np.where(after_shape + 2 < number_ends, _FORMS.index("varint"), -1)[listed]
+        return forms, np.where(listed, after_shape + 2, number_starts), number_ends
 
     def _is_field(self, offsets: Ints, field: int, wire_type: int) -> NDArray[np.bool_]:
         return np.asarray(self._bytes[offsets] == tag(field, wire_type)[0])

@@ -50,8 +50,8 @@ def plugin_value(name: str, plugin: str, tensor: bytes, content: bytes = b"", no
     )
 
 
-def string_tensor(strings: Sequence[bytes]) -> bytes:
-    shape = () if len(strings) == 1 else (len(strings),)
+def string_tensor(strings: Sequence[bytes], shape: Sequence[int] = ()) -> bytes:
+    shape = shape or (() if len(strings) == 1 else (len(strings),))
     return _tensor(DataType.STRING, shape) + b"".join(delimited(Tensor.STRINGS, string) for string in strings)
 
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from contextlib import suppress
 from functools import partial
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
+from google.protobuf.message import DecodeError
+from tensorboard.compat.proto import event_pb2, summary_pb2
 
-from trainlog_adapters.protowire import DELIMITED, FIXED32, FIXED64
+from trainlog_adapters.protowire import fields
 from trainlog_export.files import File
 from trainlog_export.growth import Bookmark
 from trainlog_export.model import Floats, Ints, Media
@@ -18,21 +20,20 @@ from trainlog_export.records import Records
 from .columns import Chunk, Events, ValueGroups
 from .framing import Payloads, Scanner
 from .hparams import HParam, decode_hparams
-from .media_decoder import decode_media, image_in
-from .messages import Message, tensor_numbers, tensor_shape
-from .schema import DataType, Event, HParams, Metadata, Summary, Tensor, Value
+from .media_decoder import Locator, decode_media, opener_in
+from .schema import Event, HParams, Summary
+from .tensors import scalar_in
 
 DAMAGED = "damaged records"
 
-_OTHER_EVENTS = {Event.GRAPH: "graphs", Event.META_GRAPH: "graphs", Event.RUN_METADATA: "profiles"}
+_MALFORMED = (ValueError, DecodeError)
+_OTHER_EVENTS = {"graph_def": "graphs", "meta_graph_def": "graphs", "tagged_run_metadata": "profiles"}
 _OTHER_PLUGINS = {
-    "audio": "audio clips",
     "custom_scalars": "chart layouts",
     "graph_keras_model": "graphs",
     "graph_run_metadata": "profiles",
     "graph_run_metadata_graph": "graphs",
     "mesh": "meshes",
-    "pr_curves": "PR curves",
 }
 _NO_SCALAR = -1
 
@@ -45,6 +46,7 @@ class EventFile:
         self.hparams: dict[str, HParam] | None = None
         self.opened = 0.0
         self.skipped: Counter[str] = Counter()
+        self.left_behind: dict[str, None] = {}
         self.scanner = Scanner()
         self._plugins: dict[str, str] = {}
         self._names: dict[str, int] = {}
@@ -78,18 +80,19 @@ class EventFile:
         chunk = Chunk(payloads)
         events = chunk.events()
         rows, starts, ends = self._all_values(payloads, events)
-        guess = chunk.lookalikes(starts, ends)
+        guess = chunk.group_values(starts, ends)
         names, numbers = self._names_of_kinds(payloads.data, guess, starts, ends)[guess.kinds], guess.numbers
         for index in np.flatnonzero(names == _NO_SCALAR).tolist():
             try:
-                value = Message(payloads.data, int(starts[index]), int(ends[index]))
+                value = summary_pb2.Summary.Value.FromString(payloads.data[starts[index] : ends[index]])
                 name, plugin, number = self._identify(value)
                 if number is None:
                     row = rows[index]
-                    self._add_other(payloads, value, name, plugin, int(events.steps[row]), float(events.times[row]))
+                    locate = partial(opener_in, self.file, payloads.data, payloads.offset, int(starts[index]))
+                    self._add_other(value, name, plugin, int(events.steps[row]), float(events.times[row]), locate)
                 else:
                     names[index], numbers[index] = self._names.setdefault(name, len(self._names)), number
-            except ValueError:
+            except _MALFORMED:
                 self.skipped[DAMAGED] += 1
         scalars = names != _NO_SCALAR
         self._add_scalars(events, rows[scalars], names[scalars], numbers[scalars])
@@ -100,11 +103,10 @@ class EventFile:
         examples[guess.kinds] = np.arange(len(starts))
         for remainder, index in zip(guess.remainders, examples.tolist(), strict=False):
             if remainder not in self._kinds:
-                with suppress(ValueError):
-                    value = Message(data, int(starts[index]), int(ends[index]))
-                    name, _, number = self._identify(value)
-                    guessed = guess.number_starts[index], guess.number_ends[index]
-                    if number is not None and _number_span(value) == guessed:
+                probe, expected = guess.probe(data, index, int(starts[index]), int(ends[index]))
+                with suppress(*_MALFORMED):
+                    name, _, number = self._identify(summary_pb2.Summary.Value.FromString(probe))
+                    if number == expected:
                         self._kinds[remainder] = self._names.setdefault(name, len(self._names))
         return np.array([*(self._kinds.get(remainder, _NO_SCALAR) for remainder in guess.remainders), _NO_SCALAR])
 
@@ -112,42 +114,44 @@ class EventFile:
         """The event, start and end of each summary value in file order, those of odd events included."""
         found = []
         for row in events.odd.tolist():
+            start, end = int(payloads.starts[row]), int(payloads.ends[row])
             try:
-                event = Message(payloads.data, int(payloads.starts[row]), int(payloads.ends[row]))
-                events.times[row], events.steps[row] = event.double(Event.WALL_TIME), event.integer(Event.STEP)
-                found += [(row, *span) for part in event.children(Event.SUMMARY) for span in part.spans(Summary.VALUE)]
-            except ValueError:
+                event = event_pb2.Event.FromString(payloads.data[start:end])
+                parts = _spans(payloads.data, Event.SUMMARY, start, end)
+                found += [(row, *span) for part in parts for span in _spans(payloads.data, Summary.VALUE, *part)]
+            except _MALFORMED:
                 self.skipped[DAMAGED] += 1
                 continue
-            self.skipped.update(kind for field, kind in _OTHER_EVENTS.items() if field in event)
-            if Event.FILE_VERSION in event and not self.opened:
-                self.opened = float(events.times[row])
+            events.times[row], events.steps[row] = event.wall_time, event.step
+            if kind := _OTHER_EVENTS.get(event.WhichOneof("what")):
+                self._leave(kind, event.tagged_run_metadata.tag or "the model's graph")
+            if event.HasField("file_version") and not self.opened:
+                self.opened = event.wall_time
         usual = (events.value_events, events.value_starts, events.value_ends)
         rows, starts, ends = map(np.concatenate, zip(usual, np.array(found, np.int64).reshape(-1, 3).T, strict=True))
         order = np.argsort(starts, kind="stable")
         return rows[order], starts[order], ends[order]
 
-    def _identify(self, value: Message) -> tuple[str, str, float | None]:
+    def _identify(self, value: Any) -> tuple[str, str, float | None]:
         """The tag, its plugin, which a writer need only state with the first value, and the number of a scalar."""
-        name = value.text(Value.TAG) or value.text(Value.NODE_NAME)
-        if plugin := value.child(Value.METADATA).child(Metadata.PLUGIN_DATA).text(Metadata.PLUGIN_NAME):
+        name = value.tag or value.node_name
+        if plugin := value.metadata.plugin_data.plugin_name:
             self._plugins[name] = plugin
-        plugin = "scalars" if Value.SIMPLE in value else self._plugins.get(name, "")
-        return name, plugin, _scalar(value) if plugin in ("", "scalars") else None
+        plugin = "scalars" if value.HasField("simple_value") else self._plugins.get(name, "")
+        return name, plugin, scalar_in(value) if plugin in ("", "scalars") else None
 
-    def _add_other(self, payloads: Payloads, value: Message, name: str, plugin: str, step: int, time: float) -> None:
+    def _add_other(self, value: Any, name: str, plugin: str, step: int, time: float, locate: Locator) -> None:
         if plugin == "hparams":
             if name == HParams.TAG:
-                content = value.child(Value.METADATA).child(Metadata.PLUGIN_DATA).child(Metadata.CONTENT)
-                self.hparams = decode_hparams(content) | (self.hparams or {})
-            return
-        media = decode_media(
-            value, name, plugin, step, time, partial(image_in, self.file, payloads.data, payloads.offset)
-        )
-        if media is None:
-            self.skipped[_OTHER_PLUGINS.get("audio" if Value.AUDIO in value else plugin, "tensors")] += 1
-        else:
+                self.hparams = decode_hparams(value.metadata.plugin_data.content) | (self.hparams or {})
+        elif (media := decode_media(value, name, plugin, step, time, locate)) is not None:
             self.media += media
+        else:
+            self._leave(_OTHER_PLUGINS.get(plugin, "tensors"), name)
+
+    def _leave(self, kind: str, name: str) -> None:
+        self.skipped[kind] += 1
+        self.left_behind[f"{kind}: {name}"] = None
 
     def _add_scalars(self, events: Events, rows: Ints, names: Ints, numbers: Floats) -> None:
         if not rows.size:
@@ -167,20 +171,5 @@ class EventFile:
         )
 
 
-def _scalar(value: Message) -> float | None:
-    if Value.SIMPLE in value:
-        start, end = value.span(Value.SIMPLE, FIXED32)
-        return float(np.frombuffer(value.data[start:end], "<f4").item())
-    tensor = value.child(Value.TENSOR)
-    numbers = tensor_numbers(tensor)
-    if numbers is None or len(numbers) > 1 or any(size != 1 for size in tensor_shape(tensor)):
-        return None
-    return float(numbers[0]) if len(numbers) else 0.0
-
-
-def _number_span(value: Message) -> tuple[int, int]:
-    if Value.SIMPLE in value:
-        return value.span(Value.SIMPLE, FIXED32)
-    tensor = value.child(Value.TENSOR)
-    field = {DataType.FLOAT: Tensor.FLOATS, DataType.DOUBLE: Tensor.DOUBLES}.get(tensor.integer(Tensor.DTYPE), 0)
-    return tensor.span(Tensor.CONTENT if field and Tensor.CONTENT in tensor else field, DELIMITED, FIXED32, FIXED64)
+def _spans(data: bytes, field: int, start: int, end: int) -> list[tuple[int, int]]:
+    return [(first, last) for number, _, first, last in fields(data, start, end) if number == field]

@@ -13,7 +13,6 @@ from trainlog_export.model import Run
 from trainlog_export.values import flatten
 
 from .encoding import double, double_tensor, event, plugin_value, summary, utf8
-from .messages import Message
 from .schema import HParams
 
 HParam: TypeAlias = bool | int | float | str
@@ -55,15 +54,17 @@ def _encode(value: HParam) -> bytes:
     return delimited(HParams.STRING, value) if isinstance(value, str) else double(HParams.NUMBER, value)
 
 
-def decode_hparams(content: Message) -> dict[str, HParam]:
-    entries = content.child(HParams.SESSION_START).children(HParams.ENTRY)
-    return {entry.text(HParams.KEY): _decode(entry.child(HParams.VALUE)) for entry in entries}
+def decode_hparams(content: bytes) -> dict[str, HParam]:
+    from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
+
+    hparams = HParamsPluginData.FromString(content).session_start_info.hparams
+    return {name: _decode(hparams[name]) for name in sorted(hparams)}
 
 
-def _decode(value: Message) -> HParam:
-    if HParams.BOOL in value:
-        return bool(value.integer(HParams.BOOL))
-    if HParams.NUMBER in value:
-        number = value.double(HParams.NUMBER)
+def _decode(value: Any) -> HParam:
+    if value.HasField("bool_value"):
+        return bool(value.bool_value)
+    if value.HasField("number_value"):
+        number = float(value.number_value)
         return int(number) if number.is_integer() and abs(number) < _LARGEST_EXACT else number
-    return value.text(HParams.STRING)
+    return str(value.string_value)

@@ -1,63 +1,76 @@
-"""Decodes images, histograms and text, in the forms of all writers. Whatever is malformed raises ValueError."""
+"""Decodes media, in the forms of all writers. Whatever is malformed raises ValueError."""
 
 from __future__ import annotations
 
 import io
 import json
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import IO
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 
+from trainlog_export.checksums import file_of
 from trainlog_export.errors import SourceError
 from trainlog_export.files import File, is_local
-from trainlog_export.model import Histogram, Image, Media
+from trainlog_export.model import Artifact, Histogram, Image, Media, Opener
 
-from .media_encoder import NOTE_PREFIX
-from .messages import Message, tensor_numbers, tensor_shape
-from .schema import LegacyHistogram, LegacyImage, Tensor, Value
+from .schema import FILES_PLUGIN, NOTE_PREFIX
+from .tensors import tensor_numbers, tensor_shape
+
+Content: TypeAlias = Image | Histogram | str | Artifact
+Locator: TypeAlias = Callable[[bytes], Opener]
+"""Gives a way to read these bytes of the event file again."""
 
 _IMAGE_FORMATS = {b"\xff\xd8": "jpeg", b"GI": "gif", b"BM": "bmp", b"RI": "webp"}
 _TEXT_SUFFIX = "/text_summary"
+_PR_CURVE_ROWS = ("true positives", "false positives", "true negatives", "false negatives", "precision", "recall")
 
 
-def decode_media(
-    value: Message, name: str, plugin: str, step: int, time: float, image_at: Callable[[int, int], Image]
-) -> list[Media] | None:
-    """What a summary value holds, or None if it is of another kind."""
-    tensor = value.child(Value.TENSOR)
-    note = value.text(Value.NODE_NAME)
-    is_ours = note.startswith(NOTE_PREFIX)
-    contents: list[Image | Histogram | str]
-    if Value.IMAGE in value:
-        contents = [image_at(*value.child(Value.IMAGE).span(LegacyImage.ENCODED))]
-    elif Value.HISTOGRAM in value:
-        contents = [_legacy_histogram(value.child(Value.HISTOGRAM))]
-    elif plugin == "images":
-        contents = [image_at(*span) for span in tensor.spans(Tensor.STRINGS)[2:]]
-    elif plugin == "histograms":
-        contents = [_histogram(tensor)]
-    elif plugin == "text":
-        texts, shape = tensor.texts(Tensor.STRINGS), tensor_shape(tensor)
-        contents = [_table(texts, shape[-1])] if len(shape) > 1 and len(texts) > 1 else [*texts]
-        name = name.removesuffix(_TEXT_SUFFIX)
-    else:
+def decode_media(value: Any, name: str, plugin: str, step: int, time: float, locate: Locator) -> list[Media] | None:
+    """What a `Summary.Value` holds, or None if it is of another kind."""
+    contents = _contents(value, plugin, locate)
+    if contents is None:
         return None
-    if is_ours:
-        return _as_noted(contents, step, note)
+    if value.node_name.startswith(NOTE_PREFIX):
+        return _as_noted(contents, step, value.node_name)
+    name = name.removesuffix(_TEXT_SUFFIX) if plugin == "text" else name
     return [Media(name, step, time, content) for content in contents]
 
 
-def image_in(file: File, data: bytes, offset: int, start: int, end: int) -> Image:
-    """The picture in a chunk of the file. It is left on the disk where it can be reached again cheaply."""
-    image_format = _IMAGE_FORMATS.get(data[start : start + 2], "png")
+def _contents(value: Any, plugin: str, locate: Locator) -> list[Content] | None:
+    tensor = value.tensor
+    match value.WhichOneof("value"), plugin:
+        case "image", _:
+            return [_image(value.image.encoded_image_string, locate)]
+        case "histo", _:
+            return [_legacy_histogram(value.histo)]
+        case "audio", _:
+            return [_clip(value.audio.encoded_audio_string, b"", locate)]
+        case _, "images":
+            return [_image(picture, locate) for picture in tensor.string_val[2:]]
+        case _, "histograms":
+            return [_histogram(tensor)]
+        case _, "audio":
+            clips = zip(tensor.string_val[::2], tensor.string_val[1::2], strict=True)
+            return [_clip(sound, label, locate) for sound, label in clips]
+        case _, "pr_curves":
+            return [_pr_curve(tensor)]
+        case _, "text":
+            return _texts(tensor)
+    if plugin == FILES_PLUGIN:
+        return [Artifact("", len(content), locate(content)) for content in tensor.string_val]
+    return None
+
+
+def opener_in(file: File, data: bytes, offset: int, start: int, content: bytes) -> Opener:
+    """For content after `start` in a chunk at `offset`. It is left on the disk where it can be reached cheaply."""
     if file.compression or not is_local(file.path):
-        return Image(partial(io.BytesIO, data[start:end]), image_format)
-    return Image(partial(_part_of, file, offset + start, end - start), image_format)
+        return partial(io.BytesIO, content)
+    return partial(_part_of, file, offset + data.index(content, start), len(content))
 
 
 @contextmanager
@@ -70,19 +83,37 @@ def _part_of(file: File, offset: int, size: int) -> Iterator[IO[bytes]]:
     yield io.BytesIO(content)
 
 
-def _as_noted(contents: list[Image | Histogram | str], step: int, note: str) -> list[Media]:
-    media = []
+def _as_noted(contents: list[Content], step: int, note: str) -> list[Media]:
+    """The items of a value that this tool wrote. A file takes as many more of the contents as it has parts."""
+    media, unused = [], iter(contents)
     try:
-        for content, item in zip(contents, json.loads(note.removeprefix(NOTE_PREFIX)), strict=False):
+        for item in json.loads(note.removeprefix(NOTE_PREFIX)):
+            content = next(unused)
             if isinstance(content, Image):
                 content = replace(content, format=str(item["format"]), caption=str(item["caption"]))
+            elif isinstance(content, Artifact):
+                content = _noted_file(content, item, unused)
             media.append(Media(str(item["key"]), step, float(item["time"]), content))
-    except (KeyError, TypeError, OverflowError, RecursionError) as error:
+    except (KeyError, TypeError, OverflowError, RecursionError, StopIteration) as error:
         raise ValueError("malformed note") from error
     return media
 
 
-def _histogram(tensor: Message) -> Histogram:
+def _noted_file(file: Artifact, item: Mapping[str, Any], unused: Iterator[Any]) -> Artifact:
+    parts = [replace(next(unused), path=str(path)) for path in item["parts"]]
+    return replace(file, path=str(item["path"]), kind=item["kind"], details=dict(item["details"]), parts=tuple(parts))
+
+
+def _image(picture: bytes, locate: Locator) -> Image:
+    return Image(locate(picture), _IMAGE_FORMATS.get(picture[:2], "png"))
+
+
+def _clip(sound: bytes, label: bytes, locate: Locator) -> Artifact:
+    details = {"caption": label.decode(errors="replace")} if label else {}
+    return Artifact("audio.wav", len(sound), locate(sound), "audio", details=details)
+
+
+def _histogram(tensor: Any) -> Histogram:
     numbers = tensor_numbers(tensor)
     if numbers is None or len(numbers) != math.prod(tensor_shape(tensor)[:2]):
         raise ValueError("malformed histogram")
@@ -90,22 +121,37 @@ def _histogram(tensor: Message) -> Histogram:
     return Histogram(np.append(left, right[-1:] if len(right) else 0.0), counts.copy())
 
 
-def _legacy_histogram(histogram: Message) -> Histogram:
+def _legacy_histogram(histogram: Any) -> Histogram:
     """As TensorBoard shows it: no empty bins at the ends, whose outer edges are the least and greatest value."""
-    limits, counts = histogram.doubles(LegacyHistogram.LIMITS), histogram.doubles(LegacyHistogram.COUNTS)
+    limits, counts = np.array(histogram.bucket_limit, np.float64), np.array(histogram.bucket, np.float64)
     if len(limits) != len(counts):
         raise ValueError("malformed histogram")
     filled = np.flatnonzero(counts > 0)
     if not filled.size:
         return Histogram(np.zeros(1), np.zeros(0))
     first, last = filled[0], filled[-1]
-    least, greatest = histogram.double(LegacyHistogram.MIN), histogram.double(LegacyHistogram.MAX)
-    return Histogram(np.concatenate(([least], limits[first:last], [greatest])), counts[first : last + 1].copy())
+    edges = np.concatenate(([histogram.min], limits[first:last], [histogram.max]))
+    return Histogram(edges, counts[first : last + 1].copy())
 
 
-def _table(cells: list[str], columns: int) -> str:
-    if not 0 < columns <= len(cells):
+def _texts(tensor: Any) -> list[Content]:
+    """TensorBoard shows texts in two dimensions as a table without a header."""
+    texts, shape = [text.decode(errors="replace") for text in tensor.string_val], tensor_shape(tensor)
+    if len(shape) < 2 or len(texts) < 2:
+        return [*texts]
+    if not 0 < (width := shape[-1]) <= len(texts):
         raise ValueError("malformed table")
-    cells = [" ".join(cell.splitlines()).replace("|", r"\|") for cell in cells]
-    rows = [cells[start : start + columns] for start in range(0, len(cells), columns)]
-    return "\n".join(f"| {' | '.join(row)} |" for row in [[""] * columns, ["---"] * columns, *rows])
+    rows = [texts[start : start + width] for start in range(0, len(texts), width)]
+    return [_table([str(number + 1) for number in range(width)], rows)]
+
+
+def _pr_curve(tensor: Any) -> Artifact:
+    if (numbers := tensor_numbers(tensor)) is None:
+        raise ValueError("malformed curve")
+    rows = numbers.reshape(len(_PR_CURVE_ROWS), -1)
+    thresholds = np.linspace(0, 1, rows.shape[1])
+    return _table(["threshold", *_PR_CURVE_ROWS], np.vstack([thresholds, rows]).T.tolist())
+
+
+def _table(columns: list[str], rows: list[list[Any]]) -> Artifact:
+    return file_of("table.json", json.dumps({"columns": columns, "data": rows}).encode(), kind="table")

@@ -1,8 +1,11 @@
-"""Field numbers and fixed names of TensorBoard's messages, which are read and written here without protobuf."""
+"""Field numbers and fixed names, for writing without importing protobuf and for reading scalars by the column."""
+
+NOTE_PREFIX = "trainlog:"
+FILES_PLUGIN = "trainlog"
 
 
 class Event:
-    WALL_TIME, STEP, FILE_VERSION, GRAPH, SUMMARY, SESSION_LOG, RUN_METADATA, META_GRAPH = 1, 2, 3, 4, 5, 7, 8, 9
+    WALL_TIME, STEP, FILE_VERSION, SUMMARY, SESSION_LOG = 1, 2, 3, 5, 7
 
 
 class Summary:
@@ -10,7 +13,7 @@ class Summary:
 
 
 class Value:
-    TAG, SIMPLE, IMAGE, HISTOGRAM, AUDIO, NODE_NAME, TENSOR, METADATA = 1, 2, 4, 5, 6, 7, 8, 9
+    TAG, SIMPLE, NODE_NAME, TENSOR, METADATA = 1, 2, 7, 8, 9
 
 
 class Metadata:
@@ -19,24 +22,16 @@ class Metadata:
 
 
 class Tensor:
-    DTYPE, SHAPE, CONTENT, FLOATS, DOUBLES, STRINGS = 1, 2, 4, 5, 6, 8
+    DTYPE, SHAPE, CONTENT, STRINGS = 1, 2, 4, 8
     DIMENSION, DIMENSION_SIZE = 2, 1
 
 
 class DataType:
-    FLOAT, DOUBLE, STRING, BFLOAT16, HALF = 1, 2, 7, 14, 19
+    FLOAT, DOUBLE, INT32, STRING, INT64, BFLOAT16, HALF = 1, 2, 3, 7, 9, 14, 19
 
 
 class SessionLog:
     STATUS, START = 1, 1
-
-
-class LegacyImage:
-    ENCODED = 4
-
-
-class LegacyHistogram:
-    MIN, MAX, LIMITS, COUNTS = 1, 2, 6, 7
 
 
 class HParams:
