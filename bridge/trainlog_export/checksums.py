@@ -31,8 +31,11 @@ def checksum(file: Artifact, algorithm: str = "md5") -> str:
 
 
 def same_content(source: Artifact, stored: Artifact) -> bool:
-    """Whether two files have the same bytes. One that states a digest is not read, unless both do and in two ways."""
-    if source.size != stored.size:
+    """Whether two files, and their parts, have the same bytes. A digest that one states is used in its place."""
+    parts = {part.path: part for part in stored.parts}
+    if source.size != stored.size or {part.path for part in source.parts} != parts.keys():
+        return False
+    if not all(same_content(part, parts[part.path]) for part in source.parts):
         return False
     algorithm = (stored.digest or source.digest or "md5").partition(":")[0]
     return checksum(source, algorithm) == checksum(stored, algorithm)

@@ -8,11 +8,12 @@ from itertools import islice
 
 import numpy as np
 
+from .checksums import same_content
 from .compare import Pairing, changed_values, pair_media, pair_metrics
 from .extend import with_stored_times
 from .identity import PARTIAL, Relation
 from .mark import Mark, times_checksum
-from .model import Histogram, Image, Media, Run, Series
+from .model import Artifact, Histogram, Image, Media, Run, Series
 from .points import milliseconds
 from .sink import Limits
 from .timing import span_of
@@ -107,6 +108,8 @@ def _same_content(want: Media, have: Media) -> bool:
     if isinstance(ours, Image) and isinstance(theirs, Image):
         with ours.open() as source, theirs.open() as stored:
             return ours.format != theirs.format or source.read() == stored.read()
+    if isinstance(ours, Artifact) and isinstance(theirs, Artifact):
+        return same_content(ours, theirs)
     if isinstance(ours, Histogram) and isinstance(theirs, Histogram):
         return all(
             a.shape == b.shape and np.allclose(a, b, rtol=1e-6, equal_nan=True)
