@@ -57,3 +57,10 @@ def test_the_default_experiment_comes_from_mlflows_variables(sqlite, monkeypatch
         default()
     monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "by name")
     assert default() == "by name"
+
+
+def test_a_scheme_without_its_plugin_is_no_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "arn:aws:sagemaker:eu-west-1:123456789012:mlflow-tracking-server/team")
+    with pytest.raises(DestinationError, match="sagemaker-mlflow"):
+        write("", "p", a_run())
+    assert not list(tmp_path.iterdir())

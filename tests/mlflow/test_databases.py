@@ -17,8 +17,8 @@ from hypothesis import strategies as st
 from tests.mlflow.runs import KEY, START, a_file, a_run, client_at, files_in, series, sink_at, stored_and_read, write
 from tests.support.mlflow import mlflow_server
 from tests.support.servers import free_port
-from trainlog_adapters.mlflow import sqlite as sqlite_store
 from trainlog_adapters.mlflow.sink import open_sink
+from trainlog_adapters.mlflow.stores import sqlite as sqlite_store
 from trainlog_export import export, read
 from trainlog_export.errors import DestinationError, TransientError
 from trainlog_export.model import Series
@@ -227,3 +227,19 @@ def test_small_runs_wait_for_a_flush_without_a_lock_and_are_reported_if_it_fails
             sink.write(Write(project, KEY, "m", a_run(), a_run(), progress=lambda points: 1 / 0))
         assert (sink.flush(), [stored.id for stored in sink.find(project, KEY)]) == ({}, ids)
         assert other.execute("SELECT count(*) FROM metrics").fetchone() == (10,)
+
+
+def test_only_a_workspace_that_exists_is_written_and_read(sqlite, monkeypatch):
+    write(sqlite, "p", a_run(name="outside"))
+    monkeypatch.setenv("MLFLOW_WORKSPACE", "research")
+    with pytest.raises(DestinationError, match="no such workspace"):
+        write(sqlite, "p", a_run())
+    with closing(sqlite3.connect(sqlite.removeprefix("sqlite:///"))) as database, database:
+        assert database.execute("SELECT DISTINCT workspace FROM experiments").fetchall() == [("default",)]
+        database.execute("INSERT INTO workspaces (name, default_artifact_root) VALUES ('research', 's3://research')")
+
+    write(sqlite, "p", a_run(name="inside"))
+
+    assert stored_and_read(sqlite, "p")[0].detail.artifact_uri.startswith("s3://research/")
+    monkeypatch.delenv("MLFLOW_WORKSPACE")
+    assert [run.name for run in read(sqlite)] == ["outside"]

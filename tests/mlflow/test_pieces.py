@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from tests.mlflow.runs import series
 from trainlog_adapters.mlflow import marks
-from trainlog_adapters.mlflow.batches import lanes, point_batches, text_batches
 from trainlog_adapters.mlflow.mapping import to_points
+from trainlog_adapters.mlflow.stores.batches import lanes, point_batches, text_batches
 
 
 @given(st.lists(st.integers(0, 3 * marks.PART_LENGTH + 1) | st.just(marks.PART_LENGTH), min_size=1, max_size=4))

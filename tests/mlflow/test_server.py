@@ -11,7 +11,7 @@ from tests.mlflow.runs import KEY, a_file, a_run, client_at, history, points_of,
 from tests.support.proxy import FAULTS, faulty_proxy
 from tests.support.servers import free_port
 from trainlog_adapters import http
-from trainlog_adapters.mlflow import server as server_store
+from trainlog_adapters.mlflow.stores import server as server_store
 from trainlog_export import export
 from trainlog_export.errors import DestinationError, TransientError
 
@@ -171,3 +171,24 @@ def test_file_names_that_a_server_would_refuse_or_decode_are_changed(server, pro
     [result] = export("mlruns", to="mlflow", dest=server, project=project, verify=True)
     assert result.verified
     assert {file.path for file in client_at(server).list_artifacts(result.id)} == {"a_b.txt", "a_20b.txt", "50%.txt"}
+
+
+def test_without_the_right_to_delete_no_replacement_is_written(server, project):
+    write(server, project, a_run())
+    stored, _ = stored_and_read(server, project)
+    needs_manage = ("runs/delete", "runs/restore")
+    with (
+        faulty_proxy(server, lambda method, path, body: "403" if path.endswith(needs_manage) else None) as proxy,
+        pytest.raises(DestinationError, match="MANAGE"),
+    ):
+        write(proxy.url, project, a_run(), replaces=stored)
+    assert stored_and_read(server, project)[0] == stored
+
+
+def test_finding_every_key_takes_no_further_request(server, project):
+    write(server, project, a_run())
+    with faulty_proxy(server) as proxy, sink_at(proxy.url) as sink:
+        sink.keys(project)
+        before = proxy.counts.total()
+        assert [len(sink.find(project, key)) for key in (KEY, "f" * 16)] == [1, 0]
+        assert proxy.counts.total() == before

@@ -176,3 +176,65 @@ def test_any_project_name_is_taken_or_changed(uri, project, tmp_path):
     for action in ("created", "unchanged"):
         [result] = export("metrics.csv", to="mlflow", dest=uri, project=f'{project} it\'s "a/b"\\', verify=True)
         assert (result.action, result.error) == (action, None)
+
+
+def test_runs_are_found_after_their_experiment_was_renamed(uri, project):
+    id, client = write(uri, project, a_run()), client_at(uri)
+    experiment = client.get_run(id).info.experiment_id
+    client.rename_experiment(experiment, f"{project} 2023")
+
+    assert write(uri, project, a_run({"loss": series(range(6))}), a_run({"loss": series([5])})) == id
+    assert client.get_experiment_by_name(project) is None
+    client.create_experiment(project)
+    for name in (project, f"{project} 2023"):
+        stored, back = stored_and_read(uri, name)
+        assert (stored.id, back.points) == (id, 6)
+    assert client.get_run(write(uri, project, a_run(), replaces=stored)).info.experiment_id == experiment
+
+    client.delete_experiment(experiment)
+    with sink_at(uri) as sink:
+        assert (sink.keys(project), sink.keys(f"{project} other")) == ([KEY], [])
+        assert [stored.deleted for stored in sink.find(project, KEY)] == [True, True]
+
+
+def test_details_change_in_place(uri, project):
+    first = a_run(owner="ada", notes="n", group="g", tags={"old": "1", "kept": "1"}, source="~/a/log.txt")
+    id, parent, client = write(uri, project, first), write(uri, "parents", a_run()), client_at(uri)
+    assert client.get_run(id).data.tags["mlflow.source.name"] == "~/a/log.txt"
+    second = a_run(name="best", owner="bo", notes="m", group="h", tags={"kept": "2"}, source="~/b", status="running")
+    third = a_run(name="last", tags={"mlflow.source.name": "train.py"}, source="~/b", status="failed")
+
+    for run in (second, third):
+        assert write(uri, project, run, a_run({}), parent=parent) == id
+
+        stored, back = stored_and_read(uri, project)
+        for field in ("name", "owner", "notes", "group", "tags", "source", "status", "points"):
+            assert getattr(back, field) == getattr(run, field)
+        shown = client.get_run(id)
+        assert (stored.complete, shown.info.run_name, shown.info.status) == (True, run.name, run.status.upper())
+        assert shown.data.tags["mlflow.parentRunId"] == parent
+        assert shown.data.tags["mlflow.source.name"] == run.tags.get("mlflow.source.name", "~/b")
+
+
+def test_removing_a_run_twice_is_harmless(uri, project):
+    write(uri, project, a_run())
+    with sink_at(uri) as first, sink_at(uri) as second:
+        for sink, [stored] in [(sink, sink.find(project, KEY)) for sink in (first, second)]:
+            sink.remove(project, stored)
+            assert [stored.deleted for stored in sink.find(project, KEY)] == [True]
+
+
+def test_an_experiment_that_another_machine_makes_at_the_last_moment_is_used(uri, project, monkeypatch):
+    with sink_at(uri) as sink, sink_at(uri) as other:
+        create = sink._store.create_experiment
+
+        def lose_the_race(name):
+            other._store.create_experiment(name)
+            other._save()
+            create(name)
+
+        monkeypatch.setattr(sink._store, "create_experiment", lose_the_race)
+        id = sink.write(Write(project, KEY, "m", a_run(), a_run()))
+        assert sink.flush() == {}
+    [experiment] = [each for each in client_at(uri).search_experiments() if each.name == project]
+    assert client_at(uri).get_run(id).info.experiment_id == experiment.experiment_id

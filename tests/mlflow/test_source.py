@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 from tests.mlflow.runs import START, a_run, client_at, content_of, files_in, points_of, write
 from tests.support.mlflow import empty_sqlite_store
-from trainlog_adapters.mlflow.metric_files import parse_metric
 from trainlog_adapters.mlflow.reader import typed
 from trainlog_adapters.mlflow.source import MlflowSource
+from trainlog_adapters.mlflow.stores.metric_files import parse_metric
 from trainlog_export import export, read
 from trainlog_export.errors import SourceError
 from trainlog_export.files import Folder

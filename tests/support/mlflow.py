@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from tests.support.servers import free_port, serving, wait_for
-from trainlog_adapters.mlflow.sqlite import SqliteStore
+from trainlog_adapters.mlflow.stores.sqlite import SqliteStore
 
 
 @cache

@@ -11,13 +11,14 @@ import numpy as np
 from trainlog_export.model import Image, Run, Series, Status
 from trainlog_export.sink import Limits, NameRules
 
-from .store import LARGEST_DOUBLE, Contents, Points, RunInfo, Traits
+from .stores.entities import LARGEST_DOUBLE, OLD_TAG_LENGTH, Contents, Points, RunInfo, Traits
 
 ID_PREFIX = "mlflow:"
 NAME, USER, NOTES, PARENT = "mlflow.runName", "mlflow.user", "mlflow.note.content", "mlflow.parentRunId"
-HAS_IMAGES = "mlflow.loggedImages"
+HAS_IMAGES, SCRIPT = "mlflow.loggedImages", "mlflow.source.name"
+SOURCE = "trainlog.read_from"
 GROUP, CHANGED_PARAM, HAS_FILES = "trainlog.group", "trainlog.params/", "trainlog.files"
-_OURS = r"trainlog\.(key|complete|mark|group|params|files)([./].*)?"
+_OURS = r"trainlog\.((key|complete|mark|group|params|files|read_from)([./].*)?|project\..*)"
 _MAPPED = re.compile("|".join([_OURS, *map(re.escape, (NAME, USER, NOTES, PARENT, HAS_IMAGES))]), re.DOTALL)
 NAME_LENGTH, PARAM_LENGTH = 250, 6000
 
@@ -53,14 +54,29 @@ def seconds(milliseconds: int | None) -> float | None:
 
 def to_tags(run: Run, parent: str | None) -> dict[str, str]:
     fields = {
+        NAME: run.name,
         USER: run.owner,
         NOTES: run.notes,
         PARENT: parent,
         GROUP: run.group,
+        SOURCE: run.source[:OLD_TAG_LENGTH],
+        SCRIPT: SCRIPT not in run.tags and run.source[:OLD_TAG_LENGTH],
         HAS_IMAGES: any(isinstance(item.content, Image) for item in run.media),
         HAS_FILES: bool(run.media or run.artifacts),
     }
     return run.tags | {tag: str(value) for tag, value in fields.items() if value}
+
+
+def own_tags(tags: Mapping[str, str]) -> dict[str, str]:
+    """The tags that are the run's own, and stand for none of its other fields."""
+    shows_source = SOURCE in tags and tags.get(SCRIPT) == tags[SOURCE]
+    return {
+        key: value for key, value in tags.items() if not (_MAPPED.fullmatch(key) or (key == SCRIPT and shows_source))
+    }
+
+
+def outdated_tags(held: Mapping[str, str], wanted: Mapping[str, str]) -> set[str]:
+    return (own_tags(held).keys() | (held.keys() & {NOTES, GROUP})) - wanted.keys()
 
 
 def changed_params(params: Mapping[str, str], held: Mapping[str, str], tags: Mapping[str, str]) -> dict[str, str]:
@@ -110,9 +126,10 @@ def to_run(contents: Contents, project: str | None, sql_floats: bool) -> Run:
         id=ID_PREFIX + info.id,
         project=project,
         params=contents.params | changed,
-        tags={key: value for key, value in tags.items() if not _MAPPED.fullmatch(key)},
+        source=tags.get(SOURCE, ""),
+        tags=own_tags(tags),
         notes=tags.get(NOTES, ""),
-        owner=tags.get(USER) or info.user,
+        owner=tags.get(USER, info.user),
         group=tags.get(GROUP, ""),
         parent=parent_id(info),
         status=cast(Status, info.status.lower()) if has_ended else "running",

@@ -1,6 +1,7 @@
 """The tags by which a run is known as ours.
 
 trainlog.key        KEY.N           the N-th run that was created under this key, counted from 1
+trainlog.project.X  NAME            it was exported to this project, wherever it lies now; X is a digest of the name
 trainlog.complete   true or false
 trainlog.mark       SLOTCOUNT TEXT  the start of the mark, as in `a2 ...`; COUNT more parts follow
 trainlog.mark.a1    TEXT            those parts; a new mark takes the other slot, so that one tag switches to it
@@ -8,13 +9,18 @@ trainlog.mark.a1    TEXT            those parts; a new mark takes the other slot
 
 from __future__ import annotations
 
+import hashlib
 import re
 from collections.abc import Mapping
 
-from .store import OLD_TAG_LENGTH
+from .stores.entities import OLD_TAG_LENGTH
 
 KEY, COMPLETE, MARK = "trainlog.key", "trainlog.complete", "trainlog.mark"
 PART_LENGTH = OLD_TAG_LENGTH - 10
+
+
+def project_tag(project: str) -> str:
+    return f"trainlog.project.{hashlib.sha256(ascii(project).encode()).hexdigest()[:12]}"
 
 
 def mark_tags(mark: str, held: Mapping[str, str]) -> dict[str, str]:

@@ -22,7 +22,7 @@ import numpy as np
 
 from trainlog_export.model import Artifact, Histogram, Image, Media
 
-from .artifacts import Artifacts
+from .stores.artifacts import Artifacts
 from .threads import in_threads
 
 EXTENSIONS = {"images": ".png", "text": ".txt", "histograms": ".json"}

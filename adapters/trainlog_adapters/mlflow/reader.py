@@ -21,13 +21,15 @@ from trainlog_export.model import Run
 from trainlog_export.source import Item, Reading
 
 from . import mapping, marks, media
-from .addresses import local_path, open_store, scheme_of, sqlite_path
-from .artifacts import SERVER_FOLDER, Artifacts, FolderArtifacts, Unreachable
-from .folder import MODELS, TRASH, FolderStore, is_run, is_store, read_experiment, read_meta, read_run
-from .source import DATABASE, FOLDER, SERVER
-from .sql import SqlStore
-from .sqlite import ReadOnlySqliteStore, artifact_folder
-from .store import Experiment, Points, RunInfo, Store
+from .formats import DATABASE, FOLDER, SERVER
+from .stores.addresses import local_path, scheme_of, sqlite_path
+from .stores.artifacts import SERVER_FOLDER, Artifacts, FolderArtifacts, Unreachable
+from .stores.entities import Experiment, Points, RunInfo
+from .stores.folder import MODELS, TRASH, FolderStore, is_run, is_store, read_experiment, read_meta, read_run
+from .stores.opening import open_store
+from .stores.sql import SqlStore
+from .stores.sqlite import ReadOnlySqliteStore, artifact_folder
+from .stores.store import Store
 
 Place: TypeAlias = File | Path | str
 """A SQLite file, the root of a file store, or a tracking URI."""
@@ -139,7 +141,7 @@ class Reader:
         return [
             item
             for experiment in experiments
-            for item in self._items_of(place, experiment, store.runs(experiment), reading)
+            for item in self._items_of(place, experiment, store.runs([experiment]), reading)
         ]
 
     def _items_of(self, place: Place, experiment: Experiment, runs: Iterable[RunInfo], reading: Reading) -> list[Item]:

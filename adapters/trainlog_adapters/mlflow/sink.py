@@ -19,8 +19,10 @@ from trainlog_export.sink import DEFAULT_PROJECT, Limits, Sink, Stored, Target, 
 from trainlog_export.source import Item
 
 from . import mapping, marks, media
-from .addresses import open_store
-from .store import Experiment, RunInfo, Store
+from .index import Index
+from .stores.entities import Experiment, RunInfo
+from .stores.opening import open_store
+from .stores.store import Store
 from .threads import in_threads
 
 FLUSH_TRIES = 4
@@ -37,15 +39,15 @@ class MlflowSink(Sink):
         self._named_store = store
         self.address, self.path, self.jobs, self.shared = store.address, store.path, store.jobs, store.path is None
         self.batches = store.batches
-        self._experiments: dict[str, Experiment | None] = {}
-        self._ours: dict[str, dict[str, dict[str, RunInfo]]] = {}
-        """By project, key and run id."""
-        self._run_ids: dict[str, set[str]] = {}
         self._unconfirmed: list[str] = []
 
     @cached_property
     def _store(self) -> Store:
         return self._named_store.for_writing()
+
+    @cached_property
+    def _index(self) -> Index:
+        return Index(self._store)
 
     @cached_property
     def limits(self) -> Limits:  # type: ignore[override]
@@ -56,9 +58,8 @@ class MlflowSink(Sink):
         name, id = os.environ.get("MLFLOW_EXPERIMENT_NAME"), os.environ.get("MLFLOW_EXPERIMENT_ID")
         if name or not id:
             return name or DEFAULT_PROJECT
-        for experiment in self._store.experiments() if self._store.exists() else ():
-            if experiment.id == id:
-                return experiment.name
+        if experiment := self._index.experiments.get(id):
+            return experiment.name
         raise DestinationError(
             f"MLFLOW_EXPERIMENT_ID is {id}, but {self.address} has no such experiment. Name one with --project."
         )
@@ -78,36 +79,15 @@ class MlflowSink(Sink):
         self.refresh()
 
     def refresh(self) -> None:
-        self._experiments.clear()
-        self._ours.clear()
-        self._run_ids.clear()
-
-    def _experiment(self, project: str) -> Experiment | None:
-        if project not in self._experiments:
-            self._experiments[project] = self._store.experiment(project) if self._store.exists() else None
-        return self._experiments[project]
-
-    def _list(self, project: str, with_tag: str | None = None) -> list[RunInfo]:
-        with self._explained():
-            experiment = self._experiment(project)
-            return list(self._store.runs(experiment, with_tag)) if experiment else []
-
-    def _under_key(self, project: str, key: str) -> dict[str, RunInfo]:
-        return self._by_key(project)[key]
+        vars(self).pop("_index", None)
 
     def keys(self, project: str) -> list[str]:
-        return list(self._by_key(project))
-
-    def _by_key(self, project: str) -> dict[str, dict[str, RunInfo]]:
-        if project not in self._ours:
-            listed: dict[str, dict[str, RunInfo]] = defaultdict(dict)
-            for run in self._list(project, marks.KEY):
-                listed[marks.read_key(run.tags)[0]][run.id] = run
-            self._ours[project] = listed
-        return self._ours[project]
+        with self._explained():
+            return list(self._index.ours(project))
 
     def find(self, project: str, key: str) -> list[Stored]:
-        runs = sorted(self._under_key(project, key).values(), key=lambda run: (marks.read_key(run.tags), run.id))
+        with self._explained():
+            runs = self._index.under_key(project, key)
         self._refuse_if_deleted(project)
         return [
             Stored(run.id, mapping.run_name(run), mark, run.tags.get(marks.COMPLETE) == "true", run.deleted, run)
@@ -116,7 +96,7 @@ class MlflowSink(Sink):
         ]
 
     def _refuse_if_deleted(self, project: str) -> None:
-        if (experiment := self._experiment(project)) and experiment.deleted:
+        if (experiment := self._index.experiment(project)) and experiment.deleted:
             raise DestinationError(
                 f"the experiment {project!r} in {self.address} is deleted, and MLflow keeps its name taken. Choose "
                 f"another with --project, or bring it back: mlflow experiments restore --experiment-id {experiment.id}"
@@ -125,10 +105,9 @@ class MlflowSink(Sink):
     def holds(self, project: str, item: Item) -> str | None:
         if not (item.id and item.id.startswith(mapping.ID_PREFIX)):
             return None
-        if project not in self._run_ids:
-            self._run_ids[project] = {run.id for run in self._list(project)}
         id = item.id.removeprefix(mapping.ID_PREFIX)
-        return id if id in self._run_ids[project] else None
+        with self._explained():
+            return id if id in self._index.all_runs(project) else None
 
     def read(self, project: str, stored: Stored) -> Run:
         with self._explained():
@@ -142,15 +121,15 @@ class MlflowSink(Sink):
 
     def write(self, write: Write) -> str:
         with self._explained():
-            experiment = self._experiment_to_write(write.project)
+            if write.replaces:
+                self._store.check_may_delete(write.replaces.detail)
             try:
-                run = self._write(experiment, write)
+                run = self._write(write)
             except BaseException as error:
                 with suppress(TrainlogError, OSError):
                     self._abandon(write, "FAILED" if isinstance(error, Exception) else "KILLED")
                 raise
-        self._under_key(write.project, write.key)[run.id] = run
-        self._run_ids.get(write.project, set()).add(run.id)
+            self._index.add(write.project, run)
         self._unconfirmed.append(run.id)
         return run.id
 
@@ -173,27 +152,42 @@ class MlflowSink(Sink):
                 break
         return {}
 
-    def _experiment_to_write(self, project: str) -> Experiment:
-        if not self._experiment(project):
-            import tempfile
-
-            from filelock import FileLock
-
-            # A file store would give each of our workers an experiment of this name.
-            lock = f"trainlog-mlflow-{zlib.crc32(ascii((self.address, Path.home())).encode()):08x}.lock"
-            with FileLock(Path(tempfile.gettempdir(), lock)):
-                if not self._store.experiment(project):
-                    self._store.create_experiment(project)
-                    self._save()
-            self.refresh()
-        self._refuse_if_deleted(project)
-        if not (experiment := self._experiment(project)):
-            raise DestinationError(f"{self.address} does not show the experiment {project!r}. Check your access to it.")
+    def _experiment_for(self, write: Write) -> Experiment:
+        """That of the run which is replaced, wherever it lies now; else the project's, which is made if need be."""
+        earlier = self._index.experiments.get(write.replaces.detail.experiment_id) if write.replaces else None
+        if earlier and not earlier.deleted:
+            return earlier
+        if not self._index.experiment(write.project):
+            self._create_experiment(write.project)
+        self._refuse_if_deleted(write.project)
+        if not (experiment := self._index.experiment(write.project)):
+            raise DestinationError(
+                f"{self.address} does not show the experiment {write.project!r}. Check your access to it."
+            )
         return experiment
 
-    def _write(self, experiment: Experiment, write: Write) -> RunInfo:
+    def _create_experiment(self, name: str) -> None:
+        import tempfile
+
+        from filelock import FileLock
+
+        # A server on a file store would give each of our workers an experiment of this name.
+        lock = f"trainlog-mlflow-{zlib.crc32(ascii((self.address, Path.home())).encode()):08x}.lock"
+        with FileLock(Path(tempfile.gettempdir(), lock)):
+            self._store.flush()
+            try:
+                if not self._index.experiment(name, afresh=True):
+                    self._store.create_experiment(name)
+                    self._save()
+            except (DestinationError, OSError):
+                self._store.close()
+                if not self._store.experiment(name):  # Otherwise another machine was faster.
+                    raise
+        self._index.experiment(name, afresh=True)
+
+    def _write(self, write: Write) -> RunInfo:
         store, whole = self._store, write.run
-        run = self._reopen(write, write.extends.detail) if write.extends else self._create(experiment, write)
+        run = self._reopen(write, write.extends.detail) if write.extends else self._create(write)
         metrics = {key: series for key, series in write.new.metrics.items() if len(series)}
         store.log_points(
             run,
@@ -203,17 +197,18 @@ class MlflowSink(Sink):
         if write.new.media or write.new.artifacts:
             self._save()  # Files must not be left without their run, nor a database locked while they are copied.
             self._write_files(run, write)
-        status, end = whole.status.upper(), None if whole.status == "running" else mapping.milliseconds(whole.end)
-        store.set_status(run, status, end)
+        end = None if whole.status == "running" else mapping.milliseconds(whole.end)
+        run = replace(run, status=whole.status.upper(), end=end, tags=run.tags | {marks.COMPLETE: "true"})
+        store.update_run(run)
         store.log(run, {}, {marks.COMPLETE: "true"})
         store.commit()
-        return replace(run, status=status, end=end, tags=run.tags | {marks.COMPLETE: "true"})
+        return run
 
-    def _create(self, experiment: Experiment, write: Write) -> RunInfo:
-        whole, earlier = write.run, self._under_key(write.project, write.key).values()
-        number = max((marks.read_key(run.tags)[1] for run in earlier), default=0) + 1
-        tags = {mapping.NAME: whole.name, marks.KEY: f"{write.key}.{number}"} | marks.mark_tags(write.mark, {})
-        tags |= mapping.to_tags(whole, write.parent)
+    def _create(self, write: Write) -> RunInfo:
+        whole, experiment = write.run, self._experiment_for(write)
+        earlier = self._index.under_key(write.project, write.key)
+        number = marks.read_key(earlier[-1].tags)[1] + 1 if earlier else 1
+        tags = {marks.KEY: f"{write.key}.{number}"} | marks.mark_tags(write.mark, {}) | _tags_of(write)
         start = mapping.milliseconds(whole.start)
         run = self._store.create_run(
             experiment, RunInfo("", experiment.id, whole.name, whole.owner, "RUNNING", start, tags=tags)
@@ -221,22 +216,28 @@ class MlflowSink(Sink):
         self._store.log(run, whole.params, {})
         return run
 
-    def _reopen(self, write: Write, run: RunInfo) -> RunInfo:
+    def _reopen(self, write: Write, listed: RunInfo) -> RunInfo:
+        """Mark a stored run as being written, and bring its name, tags and params up to date."""
         # What was listed may be older than another worker's write, and the mark must go to the slot not in use.
-        run, held = self._store.details(run)
+        run, held = self._store.details(listed)
         if run.deleted:
             raise TransientError(f"the run {run.id} was deleted from {self.address} just now.")
-        mark = marks.mark_tags(write.mark, run.tags)
+        mark, whole = marks.mark_tags(write.mark, run.tags), write.run
         self._store.log(run, {}, mark)
-        self._store.set_status(run, "RUNNING", run.end)
-        params = write.run.params
-        tags = mapping.to_tags(write.run, write.parent) | mapping.changed_params(params, held, run.tags)
+        tags = _tags_of(write) | mapping.changed_params(whole.params, held, run.tags)
+        if run.tags.get(mapping.USER, run.user):  # Over REST the user cannot be changed, but this tag overrules it.
+            tags[mapping.USER] = whole.owner
+        # A tag that someone has added since the listing may be unknown to the bridge.
+        outdated = mapping.outdated_tags(run.tags, tags) & listed.tags.keys()
+        run = replace(run, name=whole.name, user=whole.owner, status="RUNNING")
+        self._store.update_run(run)
+        self._store.delete_tags(run, sorted(outdated))
         self._store.log(
             run,
-            {key: value for key, value in params.items() if key not in held},
+            {key: value for key, value in whole.params.items() if key not in held},
             {key: value for key, value in tags.items() if run.tags.get(key) != value},
         )
-        return replace(run, tags=run.tags | mark | tags)
+        return replace(run, tags={key: value for key, value in run.tags.items() if key not in outdated} | mark | tags)
 
     def _write_files(self, run: RunInfo, write: Write) -> None:
         files, stems = self._store.artifacts(run), media.stems(write.run.media)
@@ -257,27 +258,37 @@ class MlflowSink(Sink):
         """End what a failed write left running. Its id may never have reached us, so it is looked up."""
         self._store.rollback()
         self.refresh()
-        for run in self._under_key(write.project, write.key).values():
+        for run in self._index.under_key(write.project, write.key):
             if run.status == "RUNNING" and run.tags.get(marks.COMPLETE) != "true" and not run.deleted:
-                self._store.set_status(run, status, mapping.milliseconds(write.run.end))
+                self._store.update_run(replace(run, status=status, end=mapping.milliseconds(write.run.end)))
                 self._save()
         self.refresh()
 
     def remove(self, project: str, stored: Stored) -> None:
         run: RunInfo = stored.detail
-        if not run.deleted:
-            with self._explained():
-                self._store.delete_run(run)
-                self._save()
-        self._under_key(project, marks.read_key(run.tags)[0])[run.id] = replace(run, deleted=True)
+        with self._explained():
+            try:
+                if not run.deleted:
+                    self._store.delete_run(run)
+                    self._save()
+            except (DestinationError, OSError):
+                self.refresh()
+                left = self._index.under_key(project, marks.read_key(run.tags)[0])
+                if any(each.id == run.id and not each.deleted for each in left):  # Otherwise another was faster.
+                    raise
+            self._index.add(project, replace(run, deleted=True))
 
     def how_to_view(self, projects: Sequence[str]) -> Sequence[str]:
         self.refresh()
         try:
-            places = self._named_store.how_to_view(filter(None, map(self._experiment, projects)))
+            places = self._named_store.how_to_view(filter(None, map(self._index.experiment, projects)))
         except DestinationError:  # A server that is gone by now must not hide the results.
             places = [self.address]
         return ["To see the runs:", *(f"  {place}" for place in places)]
 
     def close(self) -> None:
         self._named_store.close()
+
+
+def _tags_of(write: Write) -> dict[str, str]:
+    return {marks.project_tag(write.project): write.project} | mapping.to_tags(write.run, write.parent)

@@ -10,10 +10,11 @@ from trainlog_export.files import File, Folder
 from trainlog_export.model import Run
 from trainlog_export.source import Item, Reading, Source
 
+from .formats import DATABASE, FOLDER, SERVER
+
 if TYPE_CHECKING:
     from .reader import Reader
 
-FOLDER, DATABASE, SERVER = "mlflow_filestore", "mlflow_db", "mlflow_server"
 SQLITE_HEADER, SQLITE_PAGE = b"SQLite format 3\0", 512
 
 

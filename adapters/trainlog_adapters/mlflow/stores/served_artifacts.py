@@ -12,10 +12,10 @@ from urllib.parse import quote, urlsplit
 from trainlog_export.errors import DestinationError
 from trainlog_export.model import Artifact
 
-from ..http import retried
+from ...http import retried
 from .artifacts import Artifacts, artifacts_at, is_served
 from .connection import Connection
-from .store import RunInfo
+from .entities import RunInfo
 
 _PROXY = "/api/2.0/mlflow-artifacts/artifacts"
 

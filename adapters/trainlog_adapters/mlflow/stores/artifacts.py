@@ -16,7 +16,7 @@ from trainlog_export.model import Artifact
 from trainlog_export.writing import safe_file_name, written_atomically
 
 from .addresses import local_path, scheme_of, without_secrets
-from .store import RunInfo
+from .entities import RunInfo
 
 SERVER_FOLDER = "mlartifacts"
 

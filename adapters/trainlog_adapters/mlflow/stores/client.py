@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -12,20 +12,9 @@ from typing import Any
 from trainlog_export.errors import DestinationError, TrainlogError
 
 from .addresses import scheme_of, without_secrets
-from .batches import point_batches, text_batches
-from .store import (
-    OLD_TAG_LENGTH,
-    Contents,
-    Experiment,
-    Points,
-    Progress,
-    RunInfo,
-    Store,
-    Traits,
-    as_points,
-    tag_filter,
-    ui_command,
-)
+from .batches import point_batches, shares, text_batches
+from .entities import OLD_TAG_LENGTH, Contents, Experiment, Points, Progress, RunInfo, Traits, as_points
+from .store import Store, tag_filter, ui_command
 
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 
@@ -45,6 +34,11 @@ class ClientStore(Store):
         except ModuleNotFoundError as error:
             raise DestinationError(f"{self.address} needs the module {error.name}. Install it with pip.") from error
         except Exception as error:  # Each kind of store has a library with errors of its own.
+            if "unsupported URI" in str(error):
+                raise DestinationError(
+                    f"MLflow knows no store like {self.address}. Install its plugin (for arn:, sagemaker-mlflow), "
+                    "or begin a path with ./"
+                ) from error
             cause = str(error).replace(self._uri, self.address).partition("\n")[0][:400]
             raise DestinationError(f"{self.address}: {cause}") from error
 
@@ -109,9 +103,12 @@ class ClientStore(Store):
         found = self._call("get_experiment_by_name", name)
         return _experiment(found) if found else None
 
-    def runs(self, experiment: Experiment, with_tag: str | None = None) -> Iterable[RunInfo]:
-        listed = self._pages("search_runs", experiment_ids=[experiment.id], filter_string=tag_filter(with_tag))
-        return {run.id: run for run in map(_run, listed)}.values()
+    def runs(self, experiments: Sequence[Experiment], with_tag: str | None = None) -> Iterable[RunInfo]:
+        return {
+            found.info.run_id: _run(found)
+            for ids in shares([experiment.id for experiment in experiments])
+            for found in self._pages("search_runs", experiment_ids=ids, filter_string=tag_filter(with_tag))
+        }.values()
 
     def details(self, run: RunInfo) -> tuple[RunInfo, dict[str, str]]:
         found = self._call("get_run", run.id)
@@ -155,12 +152,17 @@ class ClientStore(Store):
             self._call("log_batch", run.id, metrics=entities, synchronous=True)
             progress(len(entities))
 
-    def set_status(self, run: RunInfo, status: str, end: int | None) -> None:
+    def delete_tags(self, run: RunInfo, keys: Iterable[str]) -> None:
+        for key in keys:
+            self._call("delete_tag", run.id, key)
+
+    def update_run(self, run: RunInfo) -> None:
         from mlflow.entities import RunStatus
 
         # Not `set_terminated`, which prints links and dates an open run now.
         with self._explained():
-            self._opened._tracking_client.store.update_run_info(run.id, RunStatus.from_string(status), end, None)
+            store = self._opened._tracking_client.store
+            store.update_run_info(run.id, RunStatus.from_string(run.status), run.end, run.name)
 
     def delete_run(self, run: RunInfo) -> None:
         self._call("delete_run", run.id)

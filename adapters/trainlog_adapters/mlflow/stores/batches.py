@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeAlias
 
-from .store import Points
+from .entities import Points
 
 POINTS_PER_BATCH, TEXTS_PER_BATCH, BYTES_PER_BATCH = 1000, 100, 900_000
+IDS_PER_SEARCH = 100
 
 Batch: TypeAlias = dict[str, Points]
+
+
+def shares(ids: Sequence[str]) -> Iterator[list[str]]:
+    """The ids of experiments, as many at a time as any server takes in one search."""
+    return (list(ids[start : start + IDS_PER_SEARCH]) for start in range(0, len(ids), IDS_PER_SEARCH))
 
 
 def text_batches(params: Mapping[str, str], tags: Mapping[str, str]) -> Iterator[dict[str, dict[str, str]]]:
@@ -35,13 +41,13 @@ def lanes(metrics: Mapping[str, Points], most: int) -> list[Batch]:
     A metric stays in one: a file store keeps points as they arrive, and a database races on the latest value.
     """
     batches = -(-sum(len(points.step) for points in metrics.values()) // POINTS_PER_BATCH)
-    shares: list[Batch] = [{} for _ in range(min(most, batches, len(metrics)))]
-    sizes = [0] * len(shares)
+    parts: list[Batch] = [{} for _ in range(min(most, batches, len(metrics)))]
+    sizes = [0] * len(parts)
     for key, points in sorted(metrics.items(), key=lambda metric: -len(metric[1].step)):
         smallest = sizes.index(min(sizes))
-        shares[smallest][key] = points
+        parts[smallest][key] = points
         sizes[smallest] += len(points.step)
-    return shares
+    return parts
 
 
 def point_batches(metrics: Mapping[str, Points]) -> Iterator[Batch]:

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from .store import POINT, Points, as_points
+from .entities import POINT, Points, as_points
 
 
 def metric_lines(points: Points) -> bytes:

@@ -14,8 +14,8 @@ import numpy as np
 from trainlog_export.errors import DestinationError, TransientError
 
 from .addresses import without_secrets
+from .entities import TAG_LENGTH, Points, Progress, RunInfo, Traits, as_points
 from .sql import METRIC_COLUMNS, Column, SqlStore, create_with_mlflow
-from .store import TAG_LENGTH, Points, Progress, RunInfo, Traits, as_points
 
 CONNECT_SECONDS = 5
 POINTS_PER_BLOCK = 20_000

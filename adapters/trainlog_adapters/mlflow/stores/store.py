@@ -5,105 +5,15 @@ A store connects when it is first used, and raises `DestinationError` or `Transi
 
 from __future__ import annotations
 
-import sys
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-import numpy as np
-
-from trainlog_export.model import Floats, Ints
 from trainlog_export.sink import command_line
 
-if TYPE_CHECKING:
-    from .artifacts import Artifacts
-
-LARGEST_DOUBLE = sys.float_info.max
-OLD_TAG_LENGTH, TAG_LENGTH = 5000, 8000
-
-Progress: TypeAlias = Callable[[int], object]
-
-
-@dataclass(frozen=True)
-class Experiment:
-    id: str
-    name: str
-    artifact_location: str
-    deleted: bool = False
-
-
-@dataclass(frozen=True)
-class RunInfo:
-    """A run without its params and points. Times are in milliseconds."""
-
-    id: str
-    experiment_id: str
-    name: str
-    user: str
-    status: str
-    start: int | None
-    end: int | None = None
-    deleted: bool = False
-    artifact_uri: str = ""
-    tags: dict[str, str] = field(default_factory=dict)
-    version: str = ""
-    """In a listing, a text that changes when points are logged."""
-
-
-class Points(NamedTuple):
-    step: Ints
-    value: Floats
-    timestamp: Ints
-
-    def take(self, index: slice | Ints) -> Points:
-        return Points(self.step[index], self.value[index], self.timestamp[index])
-
-    def blocks(self, size: int) -> Iterator[Points]:
-        return (self.take(slice(start, start + size)) for start in range(0, len(self.step), size))
-
-    def rows(self) -> Iterator[tuple[int, float, int]]:
-        return zip(self.step.tolist(), self.value.tolist(), self.timestamp.tolist(), strict=True)
-
-    def bits(self) -> Ints:
-        """A row for each point, equal only for points that a store takes for the same."""
-        value = np.where(np.isnan(self.value), np.nan, self.value).view(np.int64)
-        return np.column_stack((self.step, self.timestamp, value))
-
-    def in_sql(self) -> Points:
-        """As a database holds them: with no infinity and no -0.0."""
-        return self._replace(value=np.clip(self.value, -LARGEST_DOUBLE, LARGEST_DOUBLE) + 0.0)
-
-
-POINT = np.dtype([("step", np.int64), ("value", np.float64), ("timestamp", np.int64)])
-
-
-def as_points(rows: Iterable[tuple[int, float, int]]) -> Points:
-    table = np.fromiter(rows, POINT)
-    return Points(table["step"], table["value"], table["timestamp"])
-
-
-@dataclass(frozen=True)
-class Contents:
-    """All that a store has of one run, but for its files."""
-
-    info: RunInfo
-    params: dict[str, str]
-    metrics: dict[str, Points]
-    skipped: Counter[str] = field(default_factory=Counter)
-
-
-@dataclass(frozen=True)
-class Traits:
-    """How stores differ in what they take."""
-
-    in_files: bool = False
-    """Keys may become file names."""
-    sql_floats: bool = True
-    colons: bool = True
-    tag_length: int = TAG_LENGTH
+from .artifacts import Artifacts, artifacts_at
+from .entities import Contents, Experiment, Points, Progress, RunInfo, Traits
 
 
 def tag_filter(tag: str | None) -> str:
@@ -138,8 +48,8 @@ class Store(ABC):
         return min(named, key=lambda experiment: experiment.deleted, default=None)
 
     @abstractmethod
-    def runs(self, experiment: Experiment, with_tag: str | None = None) -> Iterable[RunInfo]:
-        """Deleted ones too."""
+    def runs(self, experiments: Sequence[Experiment], with_tag: str | None = None) -> Iterable[RunInfo]:
+        """The runs of these experiments, deleted ones too; with `with_tag`, only those that have that tag."""
 
     @abstractmethod
     def details(self, run: RunInfo) -> tuple[RunInfo, dict[str, str]]:
@@ -155,8 +65,6 @@ class Store(ABC):
 
     def artifacts(self, run: RunInfo) -> Artifacts:
         """The run's files, where MLflow looks for them."""
-        from .artifacts import artifacts_at
-
         return artifacts_at(run.artifact_uri)
 
     def moved_artifacts(self, run: RunInfo) -> Path | None:
@@ -171,7 +79,8 @@ class Store(ABC):
         """Make a store that does not exist."""
 
     @abstractmethod
-    def create_experiment(self, name: str) -> None: ...
+    def create_experiment(self, name: str) -> None:
+        """May fail if another program has just made one of this name."""
 
     @abstractmethod
     def create_run(self, experiment: Experiment, run: RunInfo) -> RunInfo:
@@ -186,7 +95,14 @@ class Store(ABC):
         """Add points that are distinct and that the run does not have."""
 
     @abstractmethod
-    def set_status(self, run: RunInfo, status: str, end: int | None) -> None: ...
+    def delete_tags(self, run: RunInfo, keys: Iterable[str]) -> None: ...
+
+    @abstractmethod
+    def update_run(self, run: RunInfo) -> None:
+        """Store the run's name, status and end, and its user where the store lets that change."""
+
+    def check_may_delete(self, run: RunInfo) -> None:  # noqa: B027
+        """Raise if the store would refuse to delete this run."""
 
     @abstractmethod
     def delete_run(self, run: RunInfo) -> None: ...

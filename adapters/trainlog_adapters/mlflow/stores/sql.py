@@ -18,7 +18,8 @@ import numpy as np
 from trainlog_export.errors import DestinationError
 
 from .addresses import local_path
-from .store import Contents, Experiment, Points, RunInfo, Store, ui_command
+from .entities import Contents, Experiment, Points, RunInfo
+from .store import Store, ui_command
 
 METRIC_COLUMNS = "key, run_uuid, step, value, timestamp, is_nan"
 # Each table that we write: its primary key, and the other columns that we fill.
@@ -79,36 +80,44 @@ class SqlStore(Store):
         """The address as MLflow's client takes it."""
 
     def experiments(self) -> list[Experiment]:
-        return self._experiments("")
+        return self._experiments(self._workspace)
 
     def experiment(self, name: str) -> Experiment | None:
-        conditions = {"name": name, **self._workspace}
-        where = " AND ".join(f"{column} = ?" for column in conditions)
-        return next(iter(self._experiments(f"WHERE {where}", *conditions.values())), None)
+        return next(iter(self._experiments({"name": name, **self._workspace})), None)
 
-    def _experiments(self, where: str, *values: object) -> list[Experiment]:
+    def _experiments(self, conditions: Mapping[str, object]) -> list[Experiment]:
+        where = " AND ".join(["1 = 1", *(f"{column} = ?" for column in conditions)])
         rows = self._query(
-            f"SELECT experiment_id, name, artifact_location, lifecycle_stage FROM experiments {where} ORDER BY 1",
-            *values,
+            f"SELECT experiment_id, name, artifact_location, lifecycle_stage FROM experiments WHERE {where} ORDER BY 1",
+            *conditions.values(),
         )
         return [Experiment(str(id), name, location or "", stage == "deleted") for id, name, location, stage in rows]
 
     @cached_property
     def _workspace(self) -> dict[str, str]:
+        """The column and value that choose the workspace; empty in a database from before workspaces."""
+        name = os.environ.get("MLFLOW_WORKSPACE", "").strip() or "default"
         has_workspaces = any(column.name == "workspace" for column in self._columns("experiments"))
-        return {"workspace": os.environ.get("MLFLOW_WORKSPACE") or "default"} if has_workspaces else {}
+        # MLflow no longer opens a database without workspaces once an experiment lies outside the default one.
+        if name != "default" and not (has_workspaces and self._query("SELECT 1 FROM workspaces WHERE name = ?", name)):
+            raise DestinationError(
+                f"MLFLOW_WORKSPACE is {name!r}, but {self.address} has no such workspace. "
+                "Create it through a server with --enable-workspaces, or unset the variable."
+            )
+        return {"workspace": name} if has_workspaces else {}
 
-    def runs(self, experiment: Experiment, with_tag: str | None = None) -> list[RunInfo]:
+    def runs(self, experiments: Sequence[Experiment], with_tag: str | None = None) -> list[RunInfo]:
+        if not experiments:
+            return []
+        within = f"r.experiment_id IN ({', '.join(str(int(experiment.id)) for experiment in experiments)})"
         if with_tag:
-            tagged = "EXISTS (SELECT 1 FROM tags t WHERE t.key = ? AND t.run_uuid = r.run_uuid)"
-            return self._runs(f"r.experiment_id = ? AND {tagged}", int(experiment.id), with_tag)
-        runs = self._runs("r.experiment_id = ?", int(experiment.id))
+            return self._runs(f"{within} AND r.run_uuid IN (SELECT run_uuid FROM tags WHERE key = ?)", with_tag)
+        runs = self._runs(within)
         if "latest_metrics" not in self._table_names():
             return runs
         latest = self._query(
-            "SELECT run_uuid, count(*), max(timestamp), avg(step) FROM latest_metrics JOIN runs USING (run_uuid) "
-            "WHERE experiment_id = ? GROUP BY run_uuid",
-            int(experiment.id),
+            "SELECT run_uuid, count(*), max(timestamp), avg(step) FROM latest_metrics JOIN runs r USING (run_uuid) "
+            f"WHERE {within} GROUP BY run_uuid"
         )
         versions = {id: str(state) for id, *state in latest}
         return [replace(run, version=versions.get(run.id, "")) for run in runs]
@@ -170,9 +179,7 @@ class SqlStore(Store):
         now = time.time_ns() // 1_000_000
         row = {"name": name, "lifecycle_stage": "active", "creation_time": now, "last_update_time": now}
         self._insert("experiments", row | self._workspace)
-        # The location of the default experiment tells where the team keeps its artifacts.
-        default = self._experiments("WHERE experiment_id = 0")
-        root = default[0].artifact_location.removesuffix("/0") if default else ""
+        root = self._shared_artifact_root()
         if not root or local_path(root) or not self._can_hold_artifacts(root):
             root = self.artifact_root.as_uri()
         self._change(
@@ -180,6 +187,17 @@ class SqlStore(Store):
             "WHERE name = ? AND artifact_location IS NULL",
             [(f"{root}/", name)],
         )
+
+    def _shared_artifact_root(self) -> str:
+        """Where the team keeps its artifacts: in the workspace's own root, or beside the default experiment's."""
+        workspace = self._workspace.get("workspace", "default")
+        if workspace != "default":
+            [(own,)] = self._query("SELECT default_artifact_root FROM workspaces WHERE name = ?", workspace)
+            if own:
+                return str(own).rstrip("/")
+        default = self._experiments({"experiment_id": 0})
+        root = default[0].artifact_location.removesuffix("/0") if default else ""
+        return f"{root}/workspaces/{workspace}" if root and workspace != "default" else root
 
     def _can_hold_artifacts(self, location: str) -> bool:
         return bool(location)
@@ -226,8 +244,14 @@ class SqlStore(Store):
             [(key, run.id, *_latest(points)) for key, points in metrics],
         )
 
-    def set_status(self, run: RunInfo, status: str, end: int | None) -> None:
-        self._change("UPDATE runs SET status = ?, end_time = ? WHERE run_uuid = ?", [(status, end, run.id)])
+    def delete_tags(self, run: RunInfo, keys: Iterable[str]) -> None:
+        self._change("DELETE FROM tags WHERE key = ? AND run_uuid = ?", [(key, run.id) for key in keys])
+
+    def update_run(self, run: RunInfo) -> None:
+        self._change(
+            "UPDATE runs SET name = ?, user_id = ?, status = ?, end_time = ? WHERE run_uuid = ?",
+            [(run.name, run.user, run.status, run.end, run.id)],
+        )
 
     def delete_run(self, run: RunInfo) -> None:
         self._change(

@@ -18,8 +18,9 @@ from trainlog_export.writing import written_atomically
 
 from .addresses import local_path
 from .artifacts import is_served, place_beside
+from .entities import Contents, Experiment, Points, Progress, RunInfo, Traits
 from .metric_files import metric_lines, parse_metric
-from .store import Contents, Experiment, Points, Progress, RunInfo, Store, Traits, ui_command
+from .store import Store, ui_command
 
 META, TRASH, MODELS = "meta.yaml", ".trash", "models"
 STATUSES = {"RUNNING": 1, "SCHEDULED": 2, "FINISHED": 3, "FAILED": 4, "KILLED": 5}
@@ -105,7 +106,11 @@ class FolderStore(Store):
         self.path, self.address = path, str(path)
 
     def _folder(self, run: RunInfo) -> Path:
-        return self.path / run.experiment_id / run.id
+        return self._experiment_folder(run.experiment_id) / run.id
+
+    def _experiment_folder(self, id: str) -> Path:
+        folder = self.path / id
+        return folder if folder.is_dir() else self.path / TRASH / id
 
     def traits(self) -> Traits:
         # Older versions of MLflow, and any on Windows, cannot even read a file store with a colon in a key.
@@ -117,18 +122,15 @@ class FolderStore(Store):
     def experiments(self) -> list[Experiment]:
         return list(filter(None, map(read_experiment, _folders(self.path) + _folders(self.path / TRASH))))
 
-    def _run_folders(self, experiment: Experiment) -> list[Path]:
-        folder = self.path / experiment.id
-        return [
-            entry
-            for entry in _folders(folder if folder.is_dir() else self.path / TRASH / experiment.id)
-            if entry.name not in _NOT_RUNS and not entry.name.startswith(".")
-        ]
+    def _run_folders(self, experiment: Experiment, with_tag: str | None) -> list[Path]:
+        folder = self._experiment_folder(experiment.id)
+        if with_tag:  # With plain strings, since this may look at every run of a large store.
+            tagged = (name for name in os.listdir(folder) if os.path.exists(f"{folder}/{name}/tags/{with_tag}"))
+            return [folder / name for name in sorted(tagged)]
+        return [entry for entry in _folders(folder) if entry.name not in _NOT_RUNS and not entry.name.startswith(".")]
 
-    def runs(self, experiment: Experiment, with_tag: str | None = None) -> Iterator[RunInfo]:
-        for folder in self._run_folders(experiment):
-            if with_tag and not (folder / "tags" / with_tag).exists():
-                continue
+    def runs(self, experiments: Sequence[Experiment], with_tag: str | None = None) -> Iterator[RunInfo]:
+        for folder in (folder for each in experiments for folder in self._run_folders(each, with_tag)):
             if run := read_run(folder):
                 sizes = () if with_tag else (file.stat().st_size for _, file in _key_files(folder / "metrics"))
                 yield replace(run, version=str(sum(sizes)))
@@ -166,6 +168,8 @@ class FolderStore(Store):
         # With an id made from the name, the next try fills the folder that a kill left empty.
         id = int.from_bytes(hashlib.sha256(ascii(name).encode()).digest()[:7]) + 10**17
         while (self.path / str(id) / META).exists() or (self.path / TRASH / str(id)).exists():
+            if (there := read_experiment(self.path / str(id))) and there.name == name:
+                return
             id += 1
         self._write_experiment(str(id), name)
 
@@ -216,8 +220,12 @@ class FolderStore(Store):
             finally:
                 staged.unlink(missing_ok=True)
 
-    def set_status(self, run: RunInfo, status: str, end: int | None) -> None:
-        self._update_meta(run, status=STATUSES[status], end_time=end)
+    def delete_tags(self, run: RunInfo, keys: Iterable[str]) -> None:
+        for key in keys:
+            (self._folder(run) / "tags" / key).unlink(missing_ok=True)
+
+    def update_run(self, run: RunInfo) -> None:
+        self._update_meta(run, run_name=run.name, user_id=run.user, status=STATUSES[run.status], end_time=run.end)
 
     def delete_run(self, run: RunInfo) -> None:
         self._update_meta(run, lifecycle_stage="deleted", deleted_time=time.time_ns() // 1_000_000)

@@ -19,8 +19,8 @@ from trainlog_export.writing import written_atomically
 
 from .addresses import local_path
 from .artifacts import is_served, place_beside
+from .entities import Points, Progress, RunInfo, Traits, as_points
 from .sql import METRIC_COLUMNS, Column, SqlStore, create_with_mlflow
-from .store import Points, Progress, RunInfo, Traits, as_points
 
 BUSY_SECONDS = 10
 # A live server gives up on a lock after 20 s, and looks at it every 0.1 s.
@@ -83,7 +83,8 @@ class SqliteStore(SqlStore):
             return connection.execute(statement, values).fetchall()
 
     def _change(self, statement: str, rows: Sequence[Sequence[object]]) -> None:
-        self._open.append(lambda connection: connection.executemany(statement, rows))
+        if rows:
+            self._open.append(lambda connection: connection.executemany(statement, rows))
 
     def _table_names(self) -> set[str]:
         return {name for (name,) in self._query("SELECT name FROM sqlite_master WHERE type = 'table'")}

@@ -18,7 +18,7 @@ from urllib3.exceptions import InsecureRequestWarning
 
 from trainlog_export.errors import DestinationError
 
-from ..http import REPLY_SECONDS, Busy, Refusal, Server, excerpt, retried
+from ...http import REPLY_SECONDS, Busy, Refusal, Server, excerpt, retried
 from .addresses import without_secrets
 
 _ADVICE = "Check the address, that the server runs, and the MLFLOW_TRACKING_* variables."

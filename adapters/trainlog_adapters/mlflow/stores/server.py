@@ -17,26 +17,15 @@ import numpy as np
 
 from trainlog_export.errors import DestinationError
 
-from ..http import Busy, Refusal, retried
+from ...http import Busy, Refusal, retried
+from ..threads import in_threads
 from .addresses import local_path
 from .artifacts import Artifacts, is_served
-from .batches import Batch, lanes, point_batches, text_batches
+from .batches import Batch, lanes, point_batches, shares, text_batches
 from .connection import Connection
+from .entities import OLD_TAG_LENGTH, TAG_LENGTH, Contents, Experiment, Points, Progress, RunInfo, Traits, as_points
 from .served_artifacts import ServedArtifacts
-from .store import (
-    OLD_TAG_LENGTH,
-    TAG_LENGTH,
-    Contents,
-    Experiment,
-    Points,
-    Progress,
-    RunInfo,
-    Store,
-    Traits,
-    as_points,
-    tag_filter,
-)
-from .threads import in_threads
+from .store import Store, tag_filter
 
 IN_FLIGHT = 4
 RUNS_PER_PAGE, POINTS_PER_PAGE = 1000, 250_000
@@ -101,11 +90,14 @@ class ServerStore(Store):
                 raise
             return None
 
-    def runs(self, experiment: Experiment, with_tag: str | None = None) -> Iterable[RunInfo]:
+    def runs(self, experiments: Sequence[Experiment], with_tag: str | None = None) -> Iterable[RunInfo]:
         # Pages are counted off, so with deleted runs in the list a change can repeat a run but not hide one.
-        fields = {"experiment_ids": [experiment.id], "run_view_type": "ALL", "max_results": RUNS_PER_PAGE}
-        listed = self._pages("POST", "runs/search", "runs", filter=tag_filter(with_tag), **fields)
-        return {run.id: run for run in map(_run, listed)}.values()
+        fields = {"filter": tag_filter(with_tag), "run_view_type": "ALL", "max_results": RUNS_PER_PAGE}
+        return {
+            run.id: run
+            for ids in shares([experiment.id for experiment in experiments])
+            for run in map(_run, self._pages("POST", "runs/search", "runs", experiment_ids=ids, **fields))
+        }.values()
 
     def details(self, run: RunInfo) -> tuple[RunInfo, dict[str, str]]:
         found = self._call("GET", "runs/get", run_id=run.id)["run"]
@@ -126,15 +118,15 @@ class ServerStore(Store):
 
     def left_out(self, experiments: Sequence[Experiment]) -> Counter[str]:
         ids = [experiment.id for experiment in experiments if not experiment.deleted]
-        shares = [ids[start : start + 100] for start in range(0, len(ids), 100)]
+        parts = list(shares(ids))
         listings = {
             "registered models": [
                 self._pages("GET", "registered-models/search", "registered_models", max_results=1000)
             ],
             "logged models": [
-                self._pages("POST", "logged-models/search", "models", experiment_ids=ids) for ids in shares
+                self._pages("POST", "logged-models/search", "models", experiment_ids=ids) for ids in parts
             ],
-            "traces": [self._pages("GET", "traces", "traces", experiment_ids=ids, max_results=500) for ids in shares],
+            "traces": [self._pages("GET", "traces", "traces", experiment_ids=ids, max_results=500) for ids in parts],
         }
         counts: Counter[str] = Counter()
         for kind, pages in listings.items():
@@ -149,11 +141,7 @@ class ServerStore(Store):
         return super().artifacts(run)
 
     def create_experiment(self, name: str) -> None:
-        try:
-            self._call("POST", "experiments/create", name=name)
-        except Refusal as error:
-            if error.code != "RESOURCE_ALREADY_EXISTS":
-                raise
+        self._call("POST", "experiments/create", name=name)
 
     def create_run(self, experiment: Experiment, run: RunInfo) -> RunInfo:
         fields = {"run_name": run.name, "user_id": run.user, "start_time": run.start, "tags": _pairs(run.tags)}
@@ -210,8 +198,28 @@ class ServerStore(Store):
             earlier, absent = absent, look()
         return {key: points.take(np.flatnonzero(absent[key])) for key, points in batch.items()}
 
-    def set_status(self, run: RunInfo, status: str, end: int | None) -> None:
-        self._call("POST", "runs/update", run_id=run.id, status=status, end_time=end)
+    def delete_tags(self, run: RunInfo, keys: Iterable[str]) -> None:
+        for key in keys:
+            try:
+                self._call("POST", "runs/delete-tag", run_id=run.id, key=key)
+            except Refusal as error:  # A try whose reply was lost may have deleted it.
+                if error.code != "RESOURCE_DOES_NOT_EXIST":
+                    raise
+
+    def update_run(self, run: RunInfo) -> None:
+        self._call("POST", "runs/update", run_id=run.id, run_name=run.name, status=run.status, end_time=run.end)
+
+    def check_may_delete(self, run: RunInfo) -> None:
+        # Restoring takes the same permission as deleting, and does nothing to a run that is not deleted.
+        try:
+            if not self.details(run)[0].deleted:
+                self._call("POST", "runs/restore", run_id=run.id)
+        except Refusal as error:
+            if error.status == 403:
+                raise DestinationError(
+                    f"{self.address} does not let you delete the run {run.id}, so it cannot be replaced. "
+                    "Ask for the MANAGE permission on its experiment, or export to another --project."
+                ) from error
 
     def delete_run(self, run: RunInfo) -> None:
         self._call("POST", "runs/delete", run_id=run.id)
