@@ -16,10 +16,9 @@ _KINDS = {
     r"|model|data-\d+-of-\d+|pth\.tar",
     MEDIA: r"png|jpe?g|gif|webp|bmp|tiff?|svg|pdf|mp[34]|wav|flac|avi",
     PROGRAM: r"py[cd]|so|whl|lock|part",
-    "source code": r"pyi?|ipynb|sh|bash|sbatch|slurm|bat|ps1|c|h|cc|cpp|cu|js|ts|java|go|rs",
+    "source code": r"pyi?|sh|bash|sbatch|slurm|bat|ps1|c|h|cc|cpp|cu|js|ts|java|go|rs",
     "a document": r"md|rst|tex|html?|css|xml|docx",
     "a file of settings": r"ya?ml|toml|ini|cfg|jinja",
-    "a spreadsheet; save it as CSV": r"xlsx?|ods",
 }
 _ENDING = re.compile(rf"(?i)\.(?:{'|'.join(f'({endings})' for endings in _KINDS.values())})(?:\.(?:gz|bz2|xz|zst))?$")
 ARCHIVE = re.compile(r"(?i)\.(?:zip|tar|tgz|tbz2?|txz)$")

@@ -1,10 +1,13 @@
 """Writes a log and reads it with the log source."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 
 from trainlog_adapters.logs.source import LogSource
+from trainlog_export.errors import NoMetricsError
 from trainlog_export.files import File, Folder
+from trainlog_export.listing import list_folder
 from trainlog_export.source import Reading
 
 
@@ -36,3 +39,12 @@ def json_lines(*records):
 
 def state(*history, indent=2, **fields):
     return json.dumps({"log_history": history, **fields}, indent=indent, sort_keys=True) + "\n"
+
+
+def read_folder(path="."):
+    """What a search finds in the folder itself."""
+    path, runs = Path(path).resolve(), []
+    for item in LogSource().find(list_folder(path, path), Reading()):
+        with suppress(NoMetricsError):
+            runs += LogSource().read(item, Reading())
+    return runs

@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 from tests.logs.reading import curves, json_lines, read_run, read_runs
 from trainlog_adapters.logs.json import stream as json_stream
 from trainlog_adapters.logs.json.fields import fields_of
+from trainlog_adapters.logs.json.prefixed import Prefixed
 from trainlog_export.errors import NoMetricsError, SourceError
 
 RECORDS = [{"step": 1, "loss": 0.5}, {"step": 2, "loss": 0.25, "val": {"acc": 0.75}}, {"step": 3, "loss": 0.125}]
@@ -30,6 +32,25 @@ WRITTEN = {
     "by step": json.dumps({f"step_{record['step']}": record for record in RECORDS}),
     "lists": json.dumps({"step": [1, 2, 3], "loss": [0.5, 0.25, 0.125], "val/acc": [None, 0.75, None]}),
     "wrapped": json_lines(*({"step": record["step"], "metrics": record | {"step": None}} for record in RECORDS)),
+    "behind a prefix": "".join(f"LOG: {line}\n" for line in LINES.splitlines()),
+    "steps and values": json.dumps(
+        {name: {"steps": [s for s, _ in curve], "values": [v for _, v in curve]} for name, curve in CURVES.items()}
+    ),
+    "pairs": json.dumps(CURVES),
+    "points": json.dumps({name: [{"step": s, "value": v} for s, v in curve] for name, curve in CURVES.items()}),
+    "values by step": json.dumps({name: dict(curve) for name, curve in CURVES.items()}),
+    "a counter for each list": json.dumps(
+        {"train_steps": [1, 2, 3], "loss": [0.5, 0.25, 0.125], "val_steps": [2], "val/acc": [0.75]}
+    ),
+    "lists by phase": json.dumps(
+        {"step": [1, 2, 3], "train": {"loss": [0.5, 0.25, 0.125]}, "val": {"acc": [None, 0.75, None]}}
+    ),
+    "a data frame": json.dumps(
+        {"step": {0: 1, 1: 2, 2: 3}, "loss": {0: 0.5, 1: 0.25, 2: 0.125}, "val/acc": {0: None, 1: 0.75, 2: None}}
+    ),
+    "a split data frame": json.dumps(
+        {"columns": ["step", "loss", "val/acc"], "data": [[1, 0.5, None], [2, 0.25, 0.75], [3, 0.125, None]]}
+    ),
     "numbers as text": LINES.replace("0.25", '"0.25"').replace(": 3", ': "3/10"'),
 }
 
@@ -160,3 +181,45 @@ def test_records_of_one_shape_give_the_columns_that_mixed_ones_do(shapes, repeat
     expected = {key: [(row, each[key]) for row, each in enumerate(records) if key in each] for key in "abc"}
     found = {name: list(zip(rows.tolist(), values, strict=True)) for name, rows, values in fields_of(records)}
     assert found == {key: cells for key, cells in expected.items() if cells}
+
+
+def test_what_is_no_curve_is_kept_or_named():
+    document = {"epoch": [1, 2], "loss": [2, 1], "batch_loss": [3, 2, 1], "classes": ["a"], "lr": 0.5, "best_acc": 0.9}
+    run = read_run(json.dumps(document))
+    assert (run.params, run.summary) == ({"lr": 0.5}, {"best_acc": 0.9})
+    assert [line.split()[1] for line in run.left_behind] == ["'batch_loss'", "'classes'"]
+
+
+@pytest.mark.parametrize(
+    "write", [json.dumps, lambda folds: json_lines(*folds), lambda folds: json.dumps({"cv": folds})]
+)
+def test_each_history_of_a_list_is_a_run(write):
+    runs = read_runs(write([{"loss": [3, 2, n], "val_loss": [4, 3, n]} for n in (0, 1)]))
+    assert [curves(run)["val_loss"] for run in runs] == [[(1, 4), (2, 3), (3, n)] for n in (0, 1)]
+
+
+def test_parallel_lists_keep_their_times():
+    curve = {"steps": [10, 20], "timestamps": [1700000000.5, 1700000060.5], "values": [0.5, 0.25]}
+    assert read_run(json.dumps({"train.loss": curve})).metrics["train.loss"].time.tolist() == curve["timestamps"]
+
+
+def test_stylegan_gives_its_means_on_thousands_of_images():
+    ticks = [{"Loss/G": 2.5 - n, "Progress/tick": n, "Progress/kimg": 4.032 * n} for n in range(3)]
+    run = read_run(json_lines(*({k: {"num": 1, "mean": v, "std": 0} for k, v in tick.items()} for tick in ticks)))
+    assert (run.format, curves(run)["Loss/G"]) == ("stylegan", [(0, 2.5), (4, 1.5), (8, 0.5)])
+
+
+def test_dllogger():
+    steps = [("PARAMETER", {"warmup": 5}), *(([e, b], {"loss": e + b}) for e in (0, 1) for b in (0, 1))]
+    records = [{"elapsedtime": "1.0", "type": "LOG", "step": step, "data": data} for step, data in steps]
+    run = read_run("".join(f"DLLL {json.dumps(record)}\n" for record in records))
+    assert (run.params, curves(run)["loss"]) == ({"warmup": 5}, [(0, 0), (1, 1), (2, 1), (3, 2)])
+
+
+@given(st.integers(1, 30))
+def test_a_prefix_is_taken_off_in_pieces_of_any_size(size):
+    text, fed = 'LOG {"a": "LOG {"}\nL\nLOG {"b": 1}\n', []
+    parser = Prefixed("LOG ", SimpleNamespace(feed=fed.append))
+    for at in range(0, len(text), size):
+        parser.feed(text[at : at + size])
+    assert "".join(fed) == '    {"a": "LOG {"}\nL\n    {"b": 1}\n'

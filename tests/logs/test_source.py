@@ -40,11 +40,14 @@ def training(rows):
 def test_the_search_opens_nothing_and_gives_reasons():
     names = ["train.o123", "log.csv.gz", "train.py", "README.md", "config.json", "results.xlsx"]
     folder = Folder(Path("gone"), {name: File(Path("gone", name), 9, 0) for name in names}, set())
-    assert [item.path.name for item in LogSource().find(folder, Reading())] == ["train.o123", "log.csv.gz"]
+    assert [item.path.name for item in LogSource().find(folder, Reading())] == [
+        "train.o123",
+        "log.csv.gz",
+        "results.xlsx",
+    ]
     assert folder.reasons == {
         "train.py": "source code",
         "README.md": "a document",
-        "results.xlsx": "a spreadsheet; save it as CSV",
     }
 
 

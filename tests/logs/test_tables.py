@@ -2,6 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+import trainlog_export
 from tests.logs.reading import curves, read_run, read_runs
 from trainlog_export.errors import NoMetricsError, SourceError
 
@@ -212,3 +213,19 @@ def test_a_name_that_was_not_utf8_is_said_so():
     assert all(part in warning for part in ("not UTF-8", "cp1252", "--encoding"))
     run = read_run(content, encoding="gbk")
     assert ("训练损失" in run.metrics, run.warnings) == (True, [])
+
+
+def test_columns_that_give_no_point_are_named():
+    run = read_run(
+        "epoch,loss,note,max_epochs,api_key\n1,0.5,good,9,abc123\n2,oops,good,9,abc123\n3,0.1,good,9,abc123\n"
+    )
+    lines = "\n".join(run.left_behind)
+    assert "some values of column 'loss' (text, such as 'oops')" in lines
+    assert all(name in run.params or repr(name) in lines for name in ("note", "max_epochs"))
+    assert "abc123" not in lines
+
+
+def test_a_long_table_sorted_by_metric_is_not_cut_at_each_name(tmp_path):
+    rows = [f"{run},{tag},{step},{step / 8}\n" for run in "ab" for tag in ("acc", "loss") for step in (1, 2, 3)]
+    (tmp_path / "scalars.csv").write_text("run,tag,step,value\n" + "".join(rows))
+    assert [(run.name, run.points) for run in trainlog_export.read("scalars.csv")] == [("a", 6), ("b", 6)]

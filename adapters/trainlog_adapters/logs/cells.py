@@ -5,14 +5,16 @@ from __future__ import annotations
 import re
 from array import array
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from trainlog_export.errors import SourceError
-from trainlog_export.model import Floats, Ints
+from trainlog_export.model import Floats, Ints, Run
 from trainlog_export.records import MAX_METRIC_NAMES
+from trainlog_export.secrets import without_secrets
 
 from .columns import Column
 from .dialect import EVALUATION, KEY, PHASE, RUN, VALUE, Dialect, plain, playing
@@ -57,6 +59,8 @@ class Cells:
         self.keys = long_form(names)
         self._all_text = all_text
         self._names: set[float] = set()
+        self._unread: dict[str, str] = {}
+        """What each field held that gave no number, with an example."""
         self._roles = _roles(log.dialect, (log.reading.step_key, log.reading.epoch_key), log.reading.time_key)
         self._ignored = re.compile(log.dialect.ignore, re.IGNORECASE).fullmatch
 
@@ -72,7 +76,7 @@ class Cells:
             elif role == "run":
                 columns[RUN + name] = Column(rows, self._labels(values, lambda text: text))
             elif not role and self._ignored(name):
-                continue
+                self._unread.setdefault(name, "no measurement")
             elif (column := self._plain_numbers(rows, values)) is not None:
                 is_date = self._all_text and plain(name) in _DATE_FIELDS
                 columns[key] = from_spreadsheet_days(column, self.log.reading.timezone) if is_date else column
@@ -80,11 +84,11 @@ class Cells:
                 labels = self._labels(values, lambda text: text if EVALUATION.search(text) else "")
                 phases[rows] = np.where(phases[rows], phases[rows], labels)
             elif role == "time":
-                columns[key] = self._read(rows, values, self._time)
+                columns[key] = self._read(rows, values, self._time, name)
                 if any(isinstance(value, str) and _DAY_AND_MONTH.match(value) for value in values):
-                    columns[DAY_FIRST + key] = self._read(rows, values, lambda text: self._time(text, True), False)
+                    columns[DAY_FIRST + key] = self._read(rows, values, lambda text: self._time(text, True))
             else:
-                columns[key] = self._read(rows, values, parse_count if role == "count" else _amount)
+                columns[key] = self._read(rows, values, parse_count if role == "count" else _amount, name)
         if phases.any():
             columns[PHASE] = Column(np.arange(count), phases)
         self.log.add_many(
@@ -92,6 +96,16 @@ class Cells:
             {name: column.values for name, column in columns.items() if len(column.rows)},
             {name: column.rows for name, column in columns.items() if len(column.rows) < count},
         )
+
+    def runs(self) -> list[Run]:
+        """The log's runs, with a line for each field that is left behind in whole or in part."""
+        runs = self.log.runs()
+        for run in runs if KEY in self.keys.values() else ():
+            _forget_order_by_metric(run)
+        for name, held in self._unread.items() if runs else ():
+            part = "some values of " if any(name in run.metrics for run in runs) else ""
+            runs[0].left_behind.append(f"{part}{'column' if self._all_text else 'field'} {name!r} ({held})")
+        return runs
 
     def _count_names(self, labels: Floats) -> None:
         self._names.update(np.unique(labels).tolist())
@@ -114,18 +128,22 @@ class Cells:
             return None
 
     def _read(
-        self, rows: Ints, values: Sequence[Any], parse: Callable[[str], float | None], count_rest: bool = True
+        self, rows: Ints, values: Sequence[Any], parse: Callable[[str], float | None], name: str | None = None
     ) -> Column:
+        """With the field's `name`, what is no number is counted as left out."""
         numbers: list[float | None] = []
         for value in values:
             number = None
             if isinstance(value, str):
-                if value.strip().lower() not in ABSENT and (number := parse(value)) is None:
-                    self.log.skipped["text values"] += count_rest
+                if value.strip().lower() not in ABSENT and (number := parse(value)) is None and name:
+                    self.log.skipped["text values"] += 1
+                    if name not in self._unread:
+                        self._unread[name] = f"text, such as {without_secrets(value[:500], key=name)[:40]!r}"
             elif isinstance(value, int | float):
                 number = float(str(value + 0))  # by way of text, an integer of any size becomes a float
-            elif value:
-                self.log.skipped["lists"] += count_rest
+            elif value and name:
+                self.log.skipped["lists"] += 1
+                self._unread.setdefault(name, "lists")
             numbers.append(number)
         found = [number is not None for number in numbers]
         return Column(rows[np.array(found, bool)], np.array(list(compress(numbers, found)), np.float64))
@@ -140,6 +158,13 @@ class Cells:
         texts = ["" if value is None else str(value) for value in values]
         codes = {text: self.log.label(spell(text.strip())) for text in dict.fromkeys(texts)}
         return np.fromiter(map(codes.__getitem__, texts), np.float64, len(texts))
+
+
+def _forget_order_by_metric(run: Run) -> None:
+    """In a long table that is sorted by metric, the steps go back at each new name, and no new training begins."""
+    curves = [series for name, series in run.metrics.items() if name != "epoch"]
+    if all((np.diff(series.step) >= 0).all() for series in curves):
+        run.metrics = {name: replace(series, record=None) for name, series in run.metrics.items()}
 
 
 def _roles(dialect: Dialect, counters: Iterable[str | None], time: str | None) -> dict[str, str]:

@@ -8,19 +8,17 @@ from trainlog_export.errors import NoMetricsError
 from trainlog_export.files import File
 from trainlog_export.source import Reading
 
+from .bare_values import bare_values_parser
 from .dialect import Dialect
-from .dialects.frameworks import MONITOR, TABLE, WANDB_CSV
 from .dialects.hugging_face import TRAINER_STATE
 from .dialects.openmmlab import MMCV, with_epoch_length
+from .json.prefixed import Prefixed, line_prefix, without_prefix
 from .json.records import JsonRecords
 from .json.shapes import json_parser
 from .json.trainer_state import state_parser
-from .likeness import SAMPLE_RECORDS, dialect_of, dialects, may_hold_metrics
+from .likeness import dialects, may_hold_metrics
 from .parser import Parser
-from .table.downloads import WandbChart
-from .table.layout import find_layout, has_decimal_commas
-from .table.monitor import Monitor
-from .table.reader import Table, counter_columns, fields_of
+from .table.shapes import table_parser
 
 _COMMENTS = re.compile(r"\A(?:\s*+(?:```|//|#).*+\n)++")
 _TITLE = re.compile(r"\A\s*+[^\s{\[][^\n{]*+\n(?=\s*+[{\[])")
@@ -38,6 +36,8 @@ def choose_parser(head: str, file: File, reading: Reading) -> tuple[Parser, str]
     reason = (
         "no metric was found in it. If it is a log, describe its lines with --pattern, or name its format with --from."
     )
+    if not reading.pattern and (values := bare_values_parser(head, file.name, reading)):
+        return values, reason
     if len(head) == file.size and "t_start" not in head and not may_hold_metrics(head, reading):
         raise NoMetricsError(
             "no metric was found in it, nor a name such as step or loss. If it is a log, give --step-key, "
@@ -76,6 +76,9 @@ def _blanked(lines: re.Pattern[str], head: str) -> str:
 
 
 def _json_parser(head: str, file: File, reading: Reading) -> Parser | None:
+    if prefix := line_prefix(head):
+        inner = _json_parser(without_prefix(head, prefix), file, reading)
+        return inner and Prefixed(prefix, inner)
     head = _blanked(_TITLE, _blanked(_COMMENTS, head))
     if _allows(reading, TRAINER_STATE) and (state := state_parser(head, reading)):
         return state
@@ -83,17 +86,3 @@ def _json_parser(head: str, file: File, reading: Reading) -> Parser | None:
     if isinstance(parser, JsonRecords) and parser.log.dialect is MMCV:
         parser.log.dialect = with_epoch_length(file)
     return parser
-
-
-def table_parser(head: str, reading: Reading) -> Table | None:
-    """None if the text is not a table. Raises `NoMetricsError` for a table that is not a log."""
-    layout = find_layout(head)
-    if not layout:
-        return None
-    rows = layout.rows(head[layout.body_at :])
-    sample = rows[:SAMPLE_RECORDS]
-    dialect = dialect_of("table", fields_of(layout.header, sample), len(sample), reading)
-    decimal_commas = has_decimal_commas(rows, layout.separator, counter_columns(layout.header, TABLE, reading))
-    if dialect.name == MONITOR.name:
-        return Monitor(layout, decimal_commas, head, reading)
-    return (WandbChart if dialect is WANDB_CSV else Table)(layout, decimal_commas, dialect, reading)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from trainlog_export.errors import NoMetricsError, SourceError
@@ -13,8 +13,9 @@ from trainlog_export.source import Reading
 from .beside.companions import add_companions
 from .beside.results import is_results
 from .detection import choose_parser
+from .file_names import ARRAYS, SHEETS, ending
+from .groups import joined, name_after_file
 from .parser import Parser
-from .table.downloads import joined, name_after_file
 from .table.monitor import name_after_environment
 from .text import Text
 
@@ -27,23 +28,32 @@ class _Parsing(NamedTuple):
 
 
 def read_files(files: Sequence[File], reading: Reading) -> list[Run]:
-    if len(files) == 1:
-        return _read(files[0], reading)
     runs, problems = [], []
     for file in files:
         try:
-            runs += _read(file, reading)
+            own = _read(file, reading)
         except SourceError as error:
+            if len(files) == 1:
+                raise
             problems.append(type(error)(f"{file.name}: {error}"))
+            continue
+        for run in own:
+            name_after_file(run, file, files)
+            name_after_environment(run, file.name)
+        runs += own
     if not runs:
         raise problems[0]
     runs[0].warnings += map(str, problems)
-    return joined(runs)
+    runs = joined(runs) if len(files) > 1 else runs
+    add_companions(runs, files[0], reading.timezone)
+    return runs
 
 
 def _read(file: File, reading: Reading) -> list[Run]:
     if is_results(file):
         raise NoMetricsError("final results, which are added to the training's log in their folder")
+    if reader := _whole_file_reader(file):
+        return reader(file, reading)
     parsing = _parsed(file, reading)
     if reading.memory is None:
         parsing.parser.finish()
@@ -51,12 +61,31 @@ def _read(file: File, reading: Reading) -> list[Run]:
     if not runs:
         raise NoMetricsError(parsing.reason)
     for run in runs:
-        name_after_file(run, file.name)
-        name_after_environment(run, file.name)
         if warning := parsing.text.doubt_about([run.name, *run.metrics]):
             run.warnings.append(warning)
-    add_companions(runs, file, reading.timezone)
     return runs
+
+
+def _whole_file_reader(file: File) -> Callable[[File, Reading], list[Run]] | None:
+    """The reader of a kind of file that is not read as a stream of text."""
+    kind = ending(file.name)
+    if kind == ".ipynb":
+        from .notebook.reader import read_notebook
+
+        return read_notebook
+    if kind in SHEETS:
+        from .saved.sheets import read_sheets
+
+        return read_sheets
+    if kind == ".parquet":
+        from .saved.parquet import read_parquet
+
+        return read_parquet
+    if kind in ARRAYS or (not kind and "history" in file.name.lower() and file.starts_with(b"\x80")):
+        from .saved.arrays import read_arrays
+
+        return read_arrays
+    return None
 
 
 def _parsed(file: File, reading: Reading) -> _Parsing:

@@ -15,6 +15,7 @@ from trainlog_export.files import File, is_local
 from trainlog_export.listing import is_archive, why_never_a_log
 from trainlog_export.metric_names import VALIDATION_WORDS
 
+from ..file_names import group_of
 from .names import RESULTS, SETTINGS
 
 _MANY_FILES = 200
@@ -116,7 +117,7 @@ class Neighbours:
 
 
 def _job(name: str) -> str:
-    return _PART_OF_A_JOB.sub("", name)
+    return group_of(name) or _PART_OF_A_JOB.sub("", name)
 
 
 def _pattern(name: str) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import json
 import re
 from collections.abc import Sequence
@@ -100,22 +99,9 @@ def small_file(file: File) -> bytes:
 
 
 def _training_arguments(content: bytes) -> dict[str, Any]:
-    """`torch.save` writes a zip file with a pickle in it. Before PyTorch 1.6 it was the fourth of several pickles."""
-    import zipfile
-    import zlib
+    from ..saved.pickles import load_saved
 
-    from ..saved.pickles import load_pickle
-
-    stream = io.BytesIO(content)
-    if content.startswith(b"PK"):
-        try:
-            with zipfile.ZipFile(stream) as archive:
-                member = next(name for name in archive.namelist() if name.endswith("data.pkl"))
-                arguments = load_pickle(io.BytesIO(archive.open(member).read(MAX_BYTES)))
-        except (zipfile.BadZipFile, zlib.error, StopIteration, RuntimeError, EOFError, OverflowError) as error:
-            raise ValueError("it is damaged") from error
-    else:
-        arguments = [load_pickle(stream) for _ in range(4)][-1]
+    arguments = load_saved(content)
     if not isinstance(arguments, dict):
         raise ValueError("it holds no arguments")
     return {name: value for name, value in arguments.items() if not _NOT_ARGUMENTS.fullmatch(name)}

@@ -29,6 +29,24 @@ def _swift_record(record: dict[str, Any]) -> dict[str, Any] | None:
     return None if "log_history" in record or "model_parameter_info" in record else record
 
 
+def _stylegan_record(record: dict[str, Any]) -> dict[str, Any]:
+    """Each value is a mean over the tick. StyleGAN's own TensorBoard log has the means, on thousands of images."""
+    means = {name: value.get("mean") if isinstance(value, dict) else value for name, value in record.items()}
+    count = means.get("Progress/kimg", means.get("Progress/tick"))
+    return means | {"step": count // 1 if isinstance(count, int | float) else None}
+
+
+def _dllogger_record(record: dict[str, Any]) -> dict[str, Any]:
+    """`step` is `PARAMETER`, or holds as many of the epoch, the batch and the validation batch as apply."""
+    step, data = record.get("step"), record.get("data")
+    if step == "PARAMETER":
+        return {"params": data}
+    counters = dict(zip(("epoch", "batch"), step, strict=False)) if isinstance(step, list) else {"step": step}
+    if isinstance(step, list) and len(step) > 2:
+        del counters["batch"]
+    return counters | {"timestamp": record.get("timestamp"), "data": data}
+
+
 _TRAINER = replace(hugging_face.TRAINER_STATE, name="hf_log_history", marks=("step", "epoch", "(train|eval)_runtime"))
 _RAY_TUNE = Dialect(
     name="ray_tune_json",
@@ -94,6 +112,10 @@ DIALECTS = (
     ),
     _TRAINER,
     Dialect(name="detectron2", kind="json", marks=("iteration", "total_loss", "data_time|eta_seconds"), clock=()),
+    Dialect(
+        name="stylegan", kind="json", marks=("Progress/(tick|kimg)/mean",), step=("step",), prepare=_stylegan_record
+    ),
+    Dialect(name="dllogger", kind="json", marks=names("elapsedtime type step"), prepare=_dllogger_record),
     openmmlab.MMCV,
     openmmlab.MMENGINE,
     _RAY_TUNE,

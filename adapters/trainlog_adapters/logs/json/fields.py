@@ -18,10 +18,14 @@ from .stream import MAX_DEPTH, too_deep
 MAX_LIST = 32
 """A longer list is a distribution or a vector, not a few metrics."""
 
-_WRAPPERS = frozenset({"metrics", "scalars", "logs", "log", "data", "values", "stats", "results", "payload"})
+WRAPPERS = frozenset({"metrics", "scalars", "logs", "log", "data", "values", "stats", "results", "payload"})
 _SETTINGS = frozenset({"config", "cfg", "args", "hparams", "hyperparameters", "hyperparams", "params", "settings"})
 SETTING = re.compile(
     r"batch.?size|epochs|max.?(steps|iters)|weight.?decay|optimi[sz]er|seed|config|model", re.IGNORECASE
+)
+_ONE_SETTING = re.compile(
+    r"(?i)(?!best|final|last|total|\w*(?:run|trained|completed)$)\w*?(?:batch.?size|epochs|max.?(?:steps|iters)"
+    r"|weight.?decay|optimi[sz]er|seed|model|model.?name|dataset|lr|learning.?rate|dropout)"
 )
 _PROGRESS = re.compile(r"(?i)(loss|acc|accuracy|reward)( |$)|(^| |/|global_)_?(step|epoch|iter|iteration)( |$)")
 
@@ -30,6 +34,10 @@ def settings_in(record: dict[str, Any]) -> dict[str, Any]:
     """The hyperparameters that a record or a document carries along."""
     found = [value for name, value in record.items() if name.lower() in _SETTINGS and isinstance(value, dict)]
     return {name: value for settings in found for name, value in settings.items()}
+
+
+def is_setting(name: str) -> bool:
+    return bool(_ONE_SETTING.fullmatch(name))
 
 
 def is_settings(record: dict[str, Any]) -> bool:
@@ -42,7 +50,7 @@ def fields_of(records: Sequence[dict[str, Any]], lists: bool = True) -> list[Fie
     fields: dict[str, Field] = {}
     for path, rows, values in _leaves(records, np.arange(len(records)), (), lists):
         name = "/".join(path)
-        short = "/".join(path[1:]) if len(path) > 1 and path[0] in _WRAPPERS else name
+        short = "/".join(path[1:]) if len(path) > 1 and path[0] in WRAPPERS else name
         for candidate in (short, name, f"{name}_2"):
             other = fields.get(candidate)
             if other is None:

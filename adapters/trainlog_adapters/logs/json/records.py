@@ -93,7 +93,7 @@ class JsonRecords(Parser):
 
     def runs(self) -> list[Run]:
         self.add(self.stream.drain())
-        runs = self.log.runs()
+        runs = self._cells.runs()
         if not runs and self.stream.first_damage:
             raise SourceError(f"not valid JSON at {self.stream.first_damage}. Mend it there.")
         if not runs and CUT_OFF in self.log.warnings:
@@ -127,7 +127,10 @@ def parser_for(sample: list[Any], reading: Reading, opening: str | None = None) 
     if not records:
         raise NoMetricsError("JSON with no list of records in it")
     # The `epochs` and `steps` of a record of settings are no counters.
-    records = [record for record in records if not is_settings(record)] or records
-    fields = fields_of(records, lists=False)
-    dialect = dialect_of("json", fields, len(records), reading)
+    logged = [record for record in records if not is_settings(record)] or records
+    fields = fields_of(logged, lists=False)
+    dialect = dialect_of("json", fields, len(logged), reading)
+    if dialect.prepare:
+        prepared = [each for each in map(dialect.prepare, logged) if each and not is_settings(each)]
+        fields = fields_of(prepared, lists=False)
     return JsonRecords(dialect, reading, [field.name for field in fields], opening)

@@ -2,14 +2,32 @@
 
 from __future__ import annotations
 
+import io
+import math
 import pickletools
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .containers import unzipped
 
 MAX_DEPTH = 30
 MAX_VALUES = 200_000
 
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False}
+_PLAIN_DTYPE = re.compile(r"[<>|=](?:[iu][1248]|f[248]|b1)")
+_STORAGES = {
+    "FloatStorage": "<f4",
+    "DoubleStorage": "<f8",
+    "HalfStorage": "<f2",
+    "LongStorage": "<i8",
+    "IntStorage": "<i4",
+}
+_TORCH_MAGIC = 0x1950A86A20F9469CFC6C
 _TUPLES = {"EMPTY_TUPLE": 0, "TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3}
 
 
@@ -24,11 +42,31 @@ class _Thing:
     state: Any = None
 
 
-def load_pickle(stream: IO[bytes]) -> Any:
-    """JSON values: an object gives its fields, an enum its value. Raises `ValueError` for what is not a pickle."""
+def load_saved(content: bytes, max_values: int = MAX_VALUES) -> Any:
+    """As `load_pickle`, for what `pickle.dump` or `torch.save` wrote."""
+    stream = io.BytesIO(content)
+    if not content.startswith(b"PK"):
+        first = load_pickle(stream, max_values)
+        # Before version 1.6, PyTorch wrote three other pickles first.
+        return [load_pickle(stream, max_values) for _ in range(3)][-1] if first == _TORCH_MAGIC else first
+    members = unzipped(content)
+    name = next((name for name in members if name.endswith("data.pkl")), None)
+    if name is None:
+        raise ValueError("it is a zip file with no pickle in it")
+    folder = name.removesuffix("data.pkl")
+    return load_pickle(io.BytesIO(members[name]), max_values, lambda key: members[f"{folder}data/{key}"])
+
+
+def load_pickle(
+    stream: IO[bytes], max_values: int = MAX_VALUES, storage: Callable[[str], bytes] = lambda key: b""
+) -> Any:
+    """JSON values: an object gives its fields, an enum its value, an array or a tensor its numbers.
+
+    `storage` gives the bytes of a tensor that lie outside the pickle. Raises `ValueError` for what is not a pickle.
+    """
     try:
-        return _Plain().of(_describe(stream), 0)
-    except (LookupError, AttributeError, TypeError) as error:
+        return _Plain(max_values, storage).of(_describe(stream), 0)
+    except (LookupError, AttributeError, TypeError, OverflowError, MemoryError) as error:
         raise ValueError("not a valid pickle") from error
 
 
@@ -45,7 +83,7 @@ def _describe(stream: IO[bytes]) -> Any:
 
     for opcode, argument, _ in pickletools.genops(stream):
         match opcode.name:
-            case "PROTO" | "FRAME" | "STOP":
+            case "PROTO" | "FRAME" | "STOP" | "READONLY_BUFFER":
                 pass
             case "MARK":
                 marks.append(len(stack))
@@ -75,7 +113,7 @@ def _describe(stream: IO[bytes]) -> Any:
                 state = stack.pop()
                 stack[-1].state = state
             case "BINPERSID":
-                stack[-1] = None
+                stack[-1] = _Thing("storage", stack[-1].items)
             case _ if not opcode.stack_before and argument is not None:
                 stack.append(argument)
             case name:
@@ -84,18 +122,21 @@ def _describe(stream: IO[bytes]) -> Any:
 
 
 class _Plain:
-    def __init__(self) -> None:
-        self._values = 0
+    def __init__(self, max_values: int, storage: Callable[[str], bytes]) -> None:
+        self._values, self._max_values, self._storage = 0, max_values, storage
 
     def of(self, thing: Any, depth: int) -> Any:
-        self._values += 1 + len(thing) // 100 if isinstance(thing, str) else 1
-        if depth > MAX_DEPTH or self._values > MAX_VALUES:
-            raise ValueError(f"nested over {MAX_DEPTH} deep or with over {MAX_VALUES:,} values")
+        self._count(1 + len(thing) // 100 if isinstance(thing, str) else 1, depth)
         if not isinstance(thing, _Thing):
             too_long = isinstance(thing, int) and thing.bit_length() > 1024
             return None if too_long or isinstance(thing, bytes | bytearray) else thing
         if thing.maker == "list":
             return [self.of(item, depth + 1) for item in thing.items]
+        if (array := self._array(thing, depth)) is not None:
+            self._count(math.prod(length or 1 for length in array.shape), depth)
+            return array.tolist()
+        if thing.maker.startswith("pandas."):
+            raise ValueError("a pandas object, whose layout changes with every version; save it as CSV or Parquet")
         if thing.maker == "dict" or thing.maker.endswith(("OrderedDict", "defaultdict")) or thing.items:
             pairs = zip(thing.items[::2], thing.items[1::2], strict=False)
             return {str(self.of(key, depth + 1)): self.of(value, depth + 1) for key, value in pairs}
@@ -107,3 +148,55 @@ class _Plain:
         if "Path" in thing.maker:
             return "/".join(map(str, arguments)).replace("//", "/")
         return arguments[0] if len(arguments) == 1 else thing.maker
+
+    def _count(self, values: int, depth: int) -> None:
+        self._values += values
+        if depth > MAX_DEPTH or self._values > self._max_values:
+            raise ValueError(f"nested over {MAX_DEPTH} deep or with over {self._max_values:,} values")
+
+    def _array(self, thing: _Thing, depth: int) -> NDArray[Any] | None:
+        """The content of a NumPy array or scalar, or of a tensor. None for anything else."""
+        match thing.maker.rpartition(".")[2], thing.arguments:
+            case "scalar", [dtype, data]:
+                return _from_bytes(dtype, data, ())
+            case "_frombuffer", [data, dtype, shape, order]:
+                return _from_bytes(dtype, data, shape.items, order == "F")
+            case "_reconstruct", _ if thing.maker.startswith("numpy"):
+                shape, dtype, fortran, data = thing.state.items[-4:]
+                if isinstance(data, _Thing) and data.maker == "list":
+                    return np.fromiter(self.of(data, depth + 1), object).reshape(shape.items)
+                return _from_bytes(dtype, data, shape.items, fortran)
+            case "_rebuild_tensor_v2", [storage, offset, shape, strides, *_]:
+                return self._tensor(storage, offset, shape.items, strides.items)
+        return None
+
+    def _tensor(self, storage: _Thing, offset: int, shape: list[int], strides: list[int]) -> NDArray[Any]:
+        """Only a single number or a row of them can be part of a history."""
+        if sum(length > 1 for length in shape) > 1:
+            return np.array(None)
+        if storage.maker == "storage":
+            kind, data = storage.arguments[1], self._storage(storage.arguments[2])
+        else:  # in a plain pickle, each tensor is a whole file of PyTorch's old format: five pickles and a count
+            stream = io.BytesIO(_bytes(storage.arguments[0]))
+            kind, data = [_describe(stream) for _ in range(5)][3].arguments[1], stream.read()[8:]
+        self._count(len(data) // 1000, 0)
+        dtype = _STORAGES.get(kind.rpartition(".")[2])
+        if not dtype or not data:
+            return np.array(None)
+        stride = next((stride for length, stride in zip(shape, strides, strict=True) if length > 1), 1)
+        return np.frombuffer(data, dtype)[offset::stride][: math.prod(shape)].reshape(shape)
+
+
+def _from_bytes(dtype: _Thing, data: Any, shape: Sequence[int], fortran: bool = False) -> NDArray[Any]:
+    code, byte_order = dtype.arguments[0], dtype.state.items[1]
+    if not _PLAIN_DTYPE.fullmatch(byte_order + code):
+        return np.array(None)
+    return np.frombuffer(_bytes(data), byte_order + code).reshape(shape, order="F" if fortran else "C")
+
+
+def _bytes(data: Any) -> bytes:
+    """The oldest protocols write bytes as text, or as a call that encodes it."""
+    data = data.arguments[0] if isinstance(data, _Thing) and data.arguments else data
+    if isinstance(data, bytes | bytearray):
+        return bytes(data)
+    return b"" if isinstance(data, _Thing) else bytes(data, "latin-1")

@@ -80,7 +80,7 @@ class Table(Parser):
                 self.log.skipped["damaged records"] += 1
 
     def runs(self) -> list[Run]:
-        return self.log.runs()
+        return self._cells.runs()
 
     def add(self, count: int, fields: list[Field]) -> None:
         self._cells.add(count, fields)

@@ -1,0 +1,70 @@
+"""What a file's name says: which reader it needs, which metric it holds, and which files make one run with it."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import NamedTuple
+
+from trainlog_export.metric_names import VALIDATION_WORDS
+
+TENSORBOARD_NAME = re.compile(
+    r"run[-_](?P<run>.*?)(?:_?(?P<phase>train|validation))?[-,]tag[-_](?P<tag>.+?)(?: ?\(\d+\))?\.(?:csv|json)"
+)
+PHASE = re.compile(rf"train(?:ing)?|{VALIDATION_WORDS}", re.IGNORECASE)
+
+SHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
+ARRAYS = (".pkl", ".pickle", ".joblib", ".npy", ".npz", ".pt", ".pth")
+
+_MEASURE = re.compile(
+    rf"(?i)(?:{PHASE.pattern})?(?:loss(?:es)?|accs?|accurac(?:y|ies)|rewards?|lrs?|ppl|perplexity|f1|auc|m?iou|dice"
+    r"|mse|rmse|mae|psnr|ssim|bleu|wer|cer|precision|recall)"
+)
+_QUALIFIER = re.compile(
+    rf"(?i){PHASE.pattern}|[gd]|gen(?:erator)?|disc(?:riminator)?|actor|critic|policy|value|total|avg|mean|per"
+    r"|epochs?|episodes?|batch|steps?|iter|top[15]"
+)
+_FILLER = re.compile(r"(?i)hist(?:ory)?|logs?|curves?|values|list|records?|data|array|all")
+_WORD_BREAK = re.compile(r"[-_. ]+|(?<=[a-z]{2})(?=[A-Z][a-z])")
+_HISTORY = re.compile(r"(?i)hist(?!og)|metrics|curve|(?<![a-z])(?:logs?|(?:train(?:ing)?.?)stats|results)(?![a-z])")
+_WEIGHTS = re.compile(r"(?i)model|ckpt|checkpoint|weights|best|\d\.\d")
+
+
+class MetricFile(NamedTuple):
+    """`resnet_val_loss.txt` holds the metric `val_loss` of the run `resnet`."""
+
+    run: str
+    metric: str
+
+
+def ending(file_name: str) -> str:
+    return os.path.splitext(file_name)[1].lower()
+
+
+def metric_file(file_name: str) -> MetricFile | None:
+    """None unless the file is named after a metric."""
+    stem = os.path.splitext(file_name)[0]
+    if not _MEASURE.search(stem):
+        return None
+    words = [word for word in _WORD_BREAK.split(stem) if word and not _FILLER.fullmatch(word)]
+    if not any(map(_MEASURE.fullmatch, words)):
+        return None
+    metric = [word for word in words if _MEASURE.fullmatch(word) or _QUALIFIER.fullmatch(word)]
+    return MetricFile("_".join(word for word in words if word not in metric), "_".join(metric))
+
+
+def group_of(file_name: str) -> str | None:
+    """The same text for the files of one folder that each hold some metrics of the same runs."""
+    if named := TENSORBOARD_NAME.fullmatch(file_name):
+        return "tensorboard " + named["run"]
+    if file_name.startswith("wandb_export"):
+        return "wandb"
+    own = metric_file(file_name)
+    return own and f"{own.run}{ending(file_name)}"
+
+
+def may_be_history(file_name: str) -> bool:
+    """Whether the name is one that people give to saved curves, and not to weights or data."""
+    if "history" in file_name.lower():
+        return True
+    return bool(_HISTORY.search(file_name) or metric_file(file_name)) and not _WEIGHTS.search(file_name)

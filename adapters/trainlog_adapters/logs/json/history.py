@@ -1,0 +1,247 @@
+"""Finds the records in a whole history that was kept as one value, in JSON or in a pickle."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from itertools import accumulate, pairwise, zip_longest
+from typing import Any
+
+from trainlog_export.values import flatten
+
+from ..cells import parse_count
+from ..dialect import EVALUATION, playing
+from ..dialects.frameworks import JSON_RECORDS
+from ..file_names import PHASE, metric_file
+from ..scalars import parse_number
+from .fields import WRAPPERS, settings_in
+
+Record = dict[str, Any]
+
+_MAX_DEPTH = 3
+_COUNTER = re.compile(r"(?i)(?:(?:\w+[_/ ])?(?P<role>step|iter|epoch)(?:ation)?s?(?:_list)?|x)")
+_KEY_WITH_COUNT = re.compile(r"(?i)(?:(?:step|iter|epoch|ep|round|episode)(?:ation)?[-_ ]?)?\d{1,15}(?:\.0)?")
+_INDEX = "\0index"
+_WRAPPER = re.compile(r"(?i).*(?:history|metrics|curves?|results)")
+_VALUES, _TIMES = ("values", "value", "y"), ("timestamps", "timestamp", "wall_time", "wall_times", "times")
+
+
+@dataclass
+class History:
+    records: list[Record] = field(default_factory=list)
+    single_values: dict[str, Any] = field(default_factory=dict)
+    unplaced: list[str] = field(default_factory=list)
+    """The lists whose steps are unknown."""
+
+
+def history_in(document: dict[str, Any], depth: int = 0) -> History:
+    """Reads lists of records, a record for each epoch, a list for each metric, and a curve for each metric."""
+    if isinstance(header := document.get("columns"), list) and _all_are(list, document.get("data")):  # pandas
+        return History([dict(zip(map(str, header), row, strict=False)) for row in document["data"]])
+    if _is_by_epoch(document):
+        return History(_by_epoch(document))
+
+    parts = _Parts()
+    parts.sort(document, "", depth)
+    history = History(single_values=parts.single_values)
+    history.records = parts.table_records or _in_step_order([*parts.curves, *_by_length(parts.columns, history)])
+    if parts.table_records:
+        history.unplaced += [*parts.columns, *(name for curve in parts.curves for name in list(curve[0])[-1:])]
+    if history.records or depth == _MAX_DEPTH:
+        history.unplaced += [*parts.other_lists, *(name for name, inner in parts.objects.items() if _has_list(inner))]
+        history.single_values |= {name: inner for name, inner in parts.objects.items() if not _has_list(inner)}
+        return history
+    for name, inner in parts.objects.items():
+        own = history_in(inner, depth + 1)
+        history.records += [
+            record | {"run": f"{name}/{record['run']}" if "run" in record else name} for record in own.records
+        ]
+        history.unplaced += [f"{name}/{each}" for each in own.unplaced]
+    return history
+
+
+def is_history(value: Any) -> bool:
+    """Whether it is an object of curves, as opposed to one record, which has a counter of its own."""
+    if not isinstance(value, dict):
+        return False
+    counters = playing((*JSON_RECORDS.step, *JSON_RECORDS.epoch), [name for name in value if name != "epochs"])
+    curves = [name for name, each in value.items() if _is_column(each) and len(each) > 2 and _names_metric(name)]
+    return bool(curves) and all(isinstance(value[name], list) for name in counters)
+
+
+class _Parts:
+    """An object's values by their shape. An inner object that only groups metrics, such as `val`, is opened."""
+
+    def __init__(self) -> None:
+        self.table_records: list[Record] = []
+        self.curves: list[list[Record]] = []
+        self.columns: dict[str, list[Any]] = {}
+        self.other_lists: list[str] = []
+        self.objects: dict[str, dict[str, Any]] = {}
+        self.single_values: dict[str, Any] = {}
+
+    def sort(self, document: dict[str, Any], prefix: str, depth: int) -> None:
+        for key, value in document.items():
+            name = prefix + key
+            if not isinstance(value, list | dict):
+                self.single_values[name] = value
+            elif not value or settings_in({key: value}):
+                continue
+            elif curve := _curve(name, value):
+                self.curves.append(curve)
+            elif _all_are(dict, value) and all(map(is_history, value)):
+                self.objects |= {f"{name}-{number}": each for number, each in enumerate(value, 1)}
+            elif _all_are(dict, value):
+                self._add_table(name, list(value))
+            elif isinstance(value, dict) and _is_by_epoch(value) and _prefix(key, prefix) is not None:
+                self._add_table(name, _by_epoch(value))
+            elif isinstance(value, list) and (_is_column(value) or playing(JSON_RECORDS.clock, [key])):
+                self.columns[name] = value
+            elif isinstance(value, list):
+                self.other_lists.append(name)
+            elif depth < _MAX_DEPTH and (inner := _prefix(key, prefix)) is not None:
+                self.sort(value, prefix + inner, depth + 1)
+            else:
+                self.objects[name] = value
+
+    def _add_table(self, name: str, records: list[Record]) -> None:
+        word = EVALUATION.search(name)
+        self.table_records += [{"phase": word[0]} | record for record in records] if word else records
+
+
+def _prefix(key: str, above: str) -> str | None:
+    """What goes in front of the names in an inner object. None if the key may name a run."""
+    if key in WRAPPERS or (_WRAPPER.fullmatch(key) and not EVALUATION.search(key)):
+        return ""
+    if key.lower() in ("train", "training") and not above:
+        return ""
+    return f"{key}/" if PHASE.fullmatch(key) or EVALUATION.search(key) or _names_metric(key) else None
+
+
+def _curve(name: str, value: list[Any] | dict[str, Any]) -> list[Record]:
+    """One metric with steps of its own: parallel lists, a value by step, or a list of points."""
+    columns: dict[str, Any] = {}
+    if isinstance(value, list) and _all_are(dict, value) and playing(_VALUES, value[0]) and _is_point(value[0]):
+        value = {key: [point.get(key) for point in value] for key in value[0]}
+    if isinstance(value, dict):
+        values, steps = playing(_VALUES, value), [key for key in value if _COUNTER.fullmatch(key)]
+        if values and steps and _is_column(value[values[0]]):
+            times = dict(zip(["timestamp"], map(value.get, playing(_TIMES, value)), strict=False))
+            columns = {_role(steps[0]): value[steps[0]], **times, name: value[values[0]]}
+        elif _is_keyed_by_count(value) and not any(isinstance(each, list | dict) for each in value.values()):
+            columns = {_INDEX: list(map(parse_count, value)), name: list(value.values())}
+    elif _all_are(list, value) and len(widths := set(map(len, value))) == 1 and _is_column(value[0]):
+        parts = list(map(list, zip(*value, strict=True)))
+        if widths == {2} and _counts_up(parts[0]):
+            columns = {"step": parts[0], name: parts[1]}
+        elif widths == {3} and _counts_up(parts[1]) and isinstance(value[0][0], float) and value[0][0] > 9e8:
+            columns = {"step": parts[1], "timestamp": parts[0], name: parts[2]}  # as tensorboardX saves them
+    if not _all_are(list, list(columns.values())) or len(set(map(len, columns.values()))) != 1:
+        return []
+    return _zipped(columns)
+
+
+def _by_length(columns: dict[str, list[Any]], history: History) -> list[list[Record]]:
+    """The records of parallel lists. A list goes with the counter that is as long, if there are counters."""
+    groups: dict[int, dict[str, list[Any]]] = defaultdict(dict)
+    for name, values in columns.items():
+        groups[len(values)][name] = values
+    counted = {length: _with_counter(group) for length, group in groups.items()}
+    if not any(counted.values()):
+        return [_zipped(columns)] if columns else []
+    history.unplaced += [name for length, group in groups.items() if not counted[length] for name in group]
+    return [_zipped(group) for group in counted.values() if group]
+
+
+def _with_counter(columns: dict[str, list[Any]]) -> dict[str, list[Any]] | None:
+    """The lists, with `val_steps` and the like under the plain name of its role. None if none is a counter."""
+    own = [name for name in columns if _COUNTER.fullmatch(name) and _counts_up(columns[name])]
+    if playing((*JSON_RECORDS.step, *JSON_RECORDS.epoch), columns) and not any(map(EVALUATION.search, own)):
+        return columns
+    roles = {_role(name): columns[name] for name in own}
+    rest = {name: values for name, values in columns.items() if name not in own or roles[_role(name)] != values}
+    return roles | rest if roles else None
+
+
+def _in_step_order(curves: list[list[Record]]) -> list[Record]:
+    """The records as they were logged. Where a curve's steps go back, the rest of it comes after all the others."""
+    if not curves or not any(_INDEX in curve[0] for curve in curves):
+        return _merged(curves)
+    rows: dict[float, Record] = defaultdict(dict)  # a data frame, saved by column
+    for curve in curves:
+        for record in curve if _INDEX in curve[0] else ():
+            rows[record[_INDEX]] |= record
+    table = [rows[index] for index in sorted(rows)]
+    has_counter = playing((*JSON_RECORDS.step, *JSON_RECORDS.epoch), table[0])
+    for row in table:
+        index = row.pop(_INDEX)
+        row |= {} if has_counter else {"step": index}
+    return _merged([table, *(curve for curve in curves if _INDEX not in curve[0])])
+
+
+def _merged(curves: list[list[Record]]) -> list[Record]:
+    if len(curves) == 1:
+        return curves[0]
+    placed = []
+    for curve in curves:
+        counter = next(iter(playing((*JSON_RECORDS.step, *JSON_RECORDS.epoch), curve[0])), "")
+        steps = [step if isinstance(step := record.get(counter), int | float) else 0 for record in curve]
+        returns = accumulate((later < earlier for earlier, later in pairwise(steps)), initial=0)
+        # Without a counter, a list's first value is the first of every other too.
+        numbered = curve if counter else [{"step": number} | record for number, record in enumerate(curve, 1)]
+        placed += list(zip(returns, steps if counter else range(1, len(curve) + 1), numbered, strict=True))
+    return [record for *_, record in sorted(placed, key=lambda each: each[:2])]
+
+
+def _zipped(columns: dict[str, list[Any]]) -> list[Record]:
+    return [dict(zip(columns, row, strict=True)) for row in zip_longest(*columns.values())]
+
+
+def _is_point(record: Record) -> bool:
+    return all(_COUNTER.fullmatch(key) or key in (*_VALUES, *_TIMES) for key in record)
+
+
+def _role(counter: str) -> str:
+    return "epoch" if "epoch" in counter.lower() else "step"
+
+
+def _names_metric(key: str) -> bool:
+    named = metric_file(f"{key}.json".replace("/", "_"))
+    return named is not None and not named.run
+
+
+def _all_are(kind: type, values: Any) -> bool:
+    return isinstance(values, list) and bool(values) and all(isinstance(each, kind) for each in values)
+
+
+def _is_column(value: Any) -> bool:
+    """Numbers, perhaps saved as text."""
+    return isinstance(value, list) and any(
+        isinstance(each, int | float) or (isinstance(each, str) and "." in each and parse_number(each) is not None)
+        for each in value
+    )
+
+
+def _has_list(value: dict[str, Any]) -> bool:
+    return any(isinstance(each, list) for each in flatten(value).values())
+
+
+def _counts_up(values: list[Any]) -> bool:
+    whole = all(isinstance(each, int | float) and each % 1 == 0 for each in values)
+    return whole and 2 * sum(earlier < later for earlier, later in pairwise(values)) >= len(values) - 1
+
+
+def _is_keyed_by_count(document: dict[str, Any]) -> bool:
+    return bool(document) and all(_KEY_WITH_COUNT.fullmatch(key) and parse_count(key) is not None for key in document)
+
+
+def _is_by_epoch(document: dict[str, Any]) -> bool:
+    records = list(document.values())
+    return _is_keyed_by_count(document) and _all_are(dict, records) and not all(map(is_history, records))
+
+
+def _by_epoch(document: dict[str, Any]) -> list[Record]:
+    counter = "step" if re.match("(?i)step|iter", next(iter(document))) else "epoch"
+    # Keys that were saved in alphabetical order have 10 before 2.
+    return [{counter: key} | document[key] for key in sorted(document, key=lambda key: parse_count(key) or 0)]

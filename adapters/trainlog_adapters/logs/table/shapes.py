@@ -1,0 +1,47 @@
+"""Chooses the reader for a table, be it text or rows of cells from a spreadsheet or a web page."""
+
+from __future__ import annotations
+
+import csv
+import io
+from collections.abc import Iterable
+from typing import Any
+
+from trainlog_export.errors import NoMetricsError
+from trainlog_export.files import HEAD_BYTES
+from trainlog_export.model import Run
+from trainlog_export.source import Reading
+
+from ..dialects.frameworks import MONITOR, TABLE, WANDB_CSV
+from ..likeness import SAMPLE_RECORDS, dialect_of
+from .layout import find_layout, has_decimal_commas
+from .monitor import Monitor
+from .reader import Table, counter_columns, fields_of
+from .wandb_chart import WandbChart
+
+
+def table_parser(head: str, reading: Reading) -> Table | None:
+    """None if the text is not a table. Raises `NoMetricsError` for a table that is not a log."""
+    layout = find_layout(head)
+    if not layout:
+        return None
+    rows = layout.rows(head[layout.body_at :])
+    sample = rows[:SAMPLE_RECORDS]
+    dialect = dialect_of("table", fields_of(layout.header, sample), len(sample), reading)
+    decimal_commas = has_decimal_commas(rows, layout.separator, counter_columns(layout.header, TABLE, reading))
+    if dialect is MONITOR:
+        return Monitor(layout, decimal_commas, head, reading)
+    return (WandbChart if dialect is WANDB_CSV else Table)(layout, decimal_commas, dialect, reading)
+
+
+def runs_in_rows(rows: Iterable[Iterable[Any]], reading: Reading) -> list[Run]:
+    """What the same table gives when it is saved as CSV. Raises `NoMetricsError` if it is not a log."""
+    saved = io.StringIO()
+    csv.writer(saved).writerows(rows)
+    text = saved.getvalue()
+    parser = table_parser(text[: text.find("\n", 4 * HEAD_BYTES) + 1 or None], reading)
+    if not parser:
+        raise NoMetricsError("no table with a header and numbers under it")
+    parser.feed(text)
+    parser.finish()
+    return parser.runs()

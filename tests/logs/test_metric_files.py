@@ -1,0 +1,53 @@
+from pathlib import Path
+
+import pytest
+
+from tests.logs.reading import curves, read_folder, read_run
+
+CURVE = [(1, 0.5), (2, 0.25), (3, 0.125)]
+
+
+def write(files):
+    for name, text in files.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0.5\n0.25\n0.125\n",
+        "5.0e-01\r\n2.5e-01\r\n\r\n1.25e-01",
+        "0.5, 0.25, 0.125, ",
+        "[0.5, 0.25,\n 0.125]",
+        "[tensor(0.5, device='cuda:0'), tensor(0.25, device='cuda:0'), np.float32(0.125)]",
+        "1 0.5\n2 0.25\n3 0.125\n",
+        "1,0.5\n2,0.25\n3,0.125\n",
+        "[[1, 0.5], [2, 0.25], [3, 0.125]]",
+        "val_loss\n0.5\n0.25\n0.125\n",
+    ],
+)
+def test_bare_numbers_are_named_by_their_file(text):
+    assert curves(read_run(text, "val_loss_history.txt")) == {"val_loss": CURVE}
+
+
+@pytest.mark.parametrize(
+    ("names", "header", "metrics"),
+    [
+        (["train_loss.txt", "val_loss.txt", "acc.txt"], "", ["train_loss", "val_loss", "acc"]),
+        (["train_loss.csv", "val_loss.csv"], "step,loss\n", ["train_loss", "val_loss"]),
+        (["loss.csv", "acc.csv"], "step,value\n", ["loss", "acc"]),
+        (["loss.csv", "acc.csv"], "epoch,val\n", ["loss/val", "acc/val", "epoch"]),
+        (["train/loss.csv", "val/loss.csv"], "step,loss\n", ["train/loss", "val/loss"]),
+    ],
+)
+def test_a_file_for_each_metric_makes_one_run(names, header, metrics):
+    write(dict.fromkeys(names, header + "1,0.5\n2,0.25\n3,0.125\n") | {"config.json": '{"lr": 0.5}'})
+    (run,) = read_folder()
+    assert set(run.metrics) == set(metrics)
+    assert curves(run)[metrics[0]] == CURVE
+
+
+def test_the_rest_of_the_name_tells_runs_apart():
+    write({f"{run}_{metric}.txt": "0.5\n0.25\n" for run in ("vit", "resnet") for metric in ("loss", "acc")})
+    assert {run.name: set(run.metrics) for run in read_folder()} == {"vit": {"loss", "acc"}, "resnet": {"loss", "acc"}}
