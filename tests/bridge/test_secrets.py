@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from trainlog_export.secrets import text_without_secrets, without_secrets
+from trainlog_export.secrets import file_without_secrets, secrets_in, text_without_secrets, without_secrets
 
 SECRET = "s3cr3t" * 6
 
@@ -32,6 +32,20 @@ SECRET = "s3cr3t" * 6
         {"env": "password=$s3cr3t"},
         {"uri": "postgresql://me:s3cr3t/x@host/db"},
         {"alerts": f"https://hooks.slack.com/services/T0/B0/{SECRET}"},
+        {"gemini_key": "s3cr3t"},
+        {"token_hf": "s3cr3t"},
+        {"somevendor_key": SECRET},
+        {"my_token": "s3cr3t42"},
+        {"DB_PASS": "s3cr3t"},
+        {"text": "db:\n  password: s3cr3t\n  host: a"},
+        {"text": "export DB_PASS=s3cr3t"},
+        {"text": f"wandb login --relogin {SECRET}"},
+        {"text": "|param|value|\n|-|-|\n|wandb_key|s3cr3t|"},
+        {"text": "| **api_key** | `s3cr3t` |"},
+        {"text": "lr          0.1\nhf_token    s3cr3t"},
+        {"text": "  wandb_api_key ........ s3cr3t"},
+        {"text": f"Your API key: {SECRET}"},
+        {"text": "tokenizer: password='a s3cr3t phrase'"},
         {"args": f'{{"password": "{SECRET}"}}'},
     ],
 )
@@ -52,6 +66,15 @@ def test_what_only_sounds_like_a_secret_stays():
         "wandb": {"project": "bert"},
         "dump": "hub_token=None, use_auth_token=False --hf_token $HF_TOKEN",
         "max_tokens": 512,
+        "modifier_token": "sks",
+        "lang_token": "eng_Latn",
+        "forward_pass": "full",
+        "monitor_key": "val/top1_accuracy",
+        "cache_key": "0123456789abcdef0123456789abcdef",
+        "PWD": "/home/me/project",
+        "credentials": "keys/gcp.json",
+        "store": "abfss://training-data-container-01@account.dfs.core.windows.net/a",
+        "printed": "modifier_token=sks, pass: 3, first pass: done, secret_loss: 0.53, tokens: 1200, pass@1: 0.4",
         "tokenizer": "gpt2",
         "hub_token": "<HUB_TOKEN>",
         "use_auth_token": False,
@@ -65,3 +88,39 @@ def test_what_only_sounds_like_a_secret_stays():
 
 def test_an_address_keeps_all_but_its_password():
     assert text_without_secrets("postgresql://me:p@ss@db:5432/x") == "postgresql://me:[removed]@db:5432/x"
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("config.yaml", "lr: 1\npassword: SECRET\nb: 2\n"),
+        ("config.yaml", "wandb_key:\n  desc: null\n  value: SECRET\n"),
+        ("args.json", '{"hub_token": "SECRET", "eos_token": "</s>"}'),
+        ("run.sh", "export DB_PASS=SECRET\r\ntrain --api-key SECRET\r\n"),
+        ("train.py", 'os.environ["HF_TOKEN"] = "SECRET"\n'),
+    ],
+)
+def test_a_copied_file_loses_its_secrets_and_nothing_else(name, text):
+    content = b"# caf\xe9\n" + text.encode()
+    assert file_without_secrets(content.replace(b"SECRET", b"hunter2"), name) == content.replace(
+        b"SECRET", b"[removed]"
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("train.py", 'login(password=password, api_key=os.environ["KEY"], secret=f"{x}")\ndef f(api_key: str): pass'),
+        ("vocab.json", '{"password": 20789, "secret": 3595, "token": 19204}'),
+        ("merges.txt", "pass word\nsecret ary\n"),
+        ("config.yaml", "api_key: ${oc.env:KEY}\nuri: postgresql://me:${PW}@db/x\npassword: null\n"),
+        ("rows.jsonl", f'{{"key": "{SECRET}"}}'),
+    ],
+)
+def test_a_copied_file_keeps_what_is_not_certainly_a_secret(name, text):
+    assert file_without_secrets(text.encode(), name) == text.encode()
+
+
+def test_what_is_removed_from_the_params_is_removed_from_a_copied_file():
+    known = secrets_in({"logger": {"key": SECRET}, "lr": 1})
+    assert file_without_secrets(f"key: {SECRET}".encode(), "config.yaml", known) == b"key: [removed]"
