@@ -70,6 +70,7 @@ class ServerRun:
 class Backend(ThreadingHTTPServer):
     entity = "team"
     request_queue_size = 128
+    largest_config = 15 * 2**20
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
@@ -82,6 +83,9 @@ class Backend(ThreadingHTTPServer):
         self.rows_received = 0
         self.most_samples = 10_000
         self.page_size = 50
+        self.listed = lambda runs: runs
+        """What a listing makes of the runs that it should give."""
+        self.headers_seen = []
         self.lock = threading.RLock()
 
     def handle_error(self, request, address):
@@ -134,9 +138,12 @@ class Backend(ThreadingHTTPServer):
                 return {"model": {"bucket": {"id": run.path, "files": {"uploadHeaders": [], "edges": files}}}}
             case "RunResumeStatus":
                 return {"model": {**self._project(given), "bucket": run and self._node(run)}}
-            case "Runs":
+            case "Runs" | "RunIds" | "RunFileSizes":
                 runs = [each for each in self.runs_in(given["project"], given["entity"]) if _passes(each, given)]
-                page = self._page(runs, given.get("cursor"), self._node)
+                runs = runs[::-1] if given.get("order", "").startswith("-") else runs
+                sizes = lambda run: {"name": run.id} | self._details(run, "RunFiles", {})  # noqa: E731
+                node = sizes if operation == "RunFileSizes" else self._node
+                page = self._page(self.listed(runs), given.get("cursor"), node)
                 return {"project": {"runCount": len(runs), "readOnly": False, "runs": page} if runs else None}
             case "ArtifactManifest" | "ArtifactFileURLs":
                 return {"artifact": self._artifact(given.get("id") or given["artifact_id"], given)}
@@ -158,6 +165,12 @@ class Backend(ThreadingHTTPServer):
             if (given["entity"], given["project"], given["name"]) in self.deleted:
                 raise Refused(409, f"run {given['name']} was previously created and deleted; try a new run name")
             run = self.add(given["project"], given["name"], given["entity"])
+        if len(given.get("config", "")) > self.largest_config:
+            raise Refused(400, "run config cannot exceed 15 MB")
+        if len(given.get("groupName", "")) > 128:
+            raise Refused(400, "128 limit exceeded for GroupName")
+        if "summaryMetrics" in given:
+            run.lines[SUMMARY] = [given["summaryMetrics"]]
         run.fields |= given
         return run
 
@@ -252,7 +265,10 @@ class Backend(ThreadingHTTPServer):
                 run.files[name] = body
                 return b""
             return self.blobs.get(f"{run.path}/{name}") or run.files[name]
-        if headers["Authorization"] != "Basic " + b64encode(f"api:{KEY}".encode()).decode():
+        if kind == "oidc":
+            return json.dumps({"access_token": "access", "expires_in": 3600}).encode()
+        self.headers_seen.append(headers)
+        if headers["Authorization"] not in ("Basic " + b64encode(f"api:{KEY}".encode()).decode(), "Bearer access"):
             raise Refused(401, "user is not logged in")
         if kind == "graphql":
             return json.dumps({"data": self.graphql(json.loads(body))}).encode()

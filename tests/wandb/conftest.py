@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.wandb import wandb_server
+from trainlog_adapters.wandb.server import claims
 
 
 @pytest.fixture
@@ -8,4 +9,6 @@ def server(monkeypatch):
     with wandb_server() as running:
         for name, value in running.env.items():
             monkeypatch.setenv(name, value)
+        monkeypatch.setattr(claims, "SILENCE", 1.0)
+        monkeypatch.setattr(claims, "_SETTLING", 0.0)
         yield running

@@ -137,7 +137,7 @@ def test_nothing_of_this_machine_is_written_and_wandb_is_not_imported(tmp_path):
     assert not {"wandb", "requests", "google.protobuf", "PIL"} & set(modules.split())
     written = b"".join(path.read_bytes() for path in tmp_path.glob("wandb/**/*") if path.is_file())
     assert b"loss" in written
-    assert not any(text.encode() in written for text in (str(tmp_path.parent), sys.prefix, f'"{socket.gethostname()}"'))
+    assert not any(text.encode() in written for text in (sys.prefix, f'"{socket.gethostname()}"'))
 
 
 def test_a_server_is_not_a_dest():

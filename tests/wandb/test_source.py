@@ -233,6 +233,16 @@ def test_runs_are_chosen_before_their_history_is_read_and_busy_answers_are_retri
     assert server.operations["HistoryPage"] == 1
 
 
+def test_runs_that_a_listing_leaves_out_are_looked_for_or_missed_aloud(server):
+    for name in "abc":
+        add_run(server, [0, 1], name)
+    server.listed = lambda runs: [runs[0], *runs[:-1]]
+    assert len(WandbSource().list("wandb://team/p", Reading())) == 3
+    server.listed = lambda runs: [run for run in runs if run.id != "b"]
+    with pytest.raises(SourceError, match="only 2 of the 3 runs"):
+        WandbSource().list("wandb://team/p", Reading())
+
+
 def test_a_wrong_address_names_the_cause(server, monkeypatch):
     add_run(server, [0])
     with pytest.raises(UsageError, match="wandb://ENTITY/PROJECT"):

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import cycle
@@ -19,8 +20,8 @@ from tests.support.servers import free_port, wait_for
 from tests.support.wandb import points, wandb_command
 from tests.support.wandb_backend import HISTORY
 from tests.support.wandb_backend import KEY as API_KEY
-from tests.support.wandb_runs import KEY, awkward_run, comparable, put, training
-from trainlog_adapters.wandb.server import upload
+from tests.support.wandb_runs import KEY, artifact, awkward_run, comparable, put, training
+from trainlog_adapters.wandb.server import claims, upload
 from trainlog_adapters.wandb.sink import open_sink
 from trainlog_export import export
 from trainlog_export.errors import DestinationError
@@ -225,6 +226,89 @@ def test_an_extension_keeps_what_the_user_changed_and_verify_sees_a_changed_row(
     assert (run.name, run.fields["notes"], "best" in run.fields["tags"]) == ("renamed", "mine", True)
     run.lines[HISTORY][1] = json.dumps(run.history[1] | {"loss": 7})
     assert send(log, verify=True).differences == ["loss: step 2 is 7.0, not 0.5"]
+
+
+def test_what_describes_a_run_changes_in_place_with_no_new_point(server):
+    first = training(0, 2, tags={"old": "x"}, notes="n", group="g", params={"gone": 1}, source="~/logs/a.txt")
+    run_id = put(sink(), first)
+    (run,) = server.runs_in("p")
+    assert json.loads(run.files["wandb-metadata.json"])["program"] == "~/logs/a.txt"
+    later = replace(training(0, 2), name="better", owner="me", status="running")
+    assert put(sink(), later, replace(later, metrics={}), "second", parent="tl-parent") == run_id
+    assert (run.name, run.fields["tags"], run.fields["notes"], run.fields["groupName"]) == (
+        "better",
+        [],
+        "",
+        "tl-parent",
+    )
+    (stored,) = sink("elsewhere").find("p", KEY)
+    assert (stored.complete, stored.mark, server.rows_received) == (True, "second", 2)
+    for reader in (sink("elsewhere"), sink(offline=True)):
+        assert comparable(reader.read("p", stored)) == comparable(replace(later, parent="wandb:tl-parent"))
+
+
+def test_finding_runs_with_files_takes_no_request_for_each(server):
+    first = sink()
+    first.prepare()
+    for number in range(6):
+        run = training(0, 2, artifacts=[artifact("a", b"x")])
+        first.write(Write("p", f"{number:016x}", "mark", run, run))
+    assert first.flush() == {}
+    server.operations.clear()
+    later = sink("elsewhere")
+    assert [later.find("p", key)[0].complete for key in later.keys("p")] == [True] * 6
+    assert server.operations == {"Viewer": 1, "Runs": 1, "RunFileSizes": 1}
+    (stored,) = later.find("p", "0" * 16)
+    first.remove("p", stored)
+    later.remove("p", stored)
+    assert len(server.runs) == 5
+
+
+@pytest.mark.parametrize("had", [0, 2])
+def test_two_machines_that_upload_a_run_at_once_double_nothing(server, monkeypatch, had):
+    if had:
+        put(sink(), training(0, had))
+    monkeypatch.setattr(claims, "SILENCE", 30.0)
+    monkeypatch.setattr(claims, "_SETTLING", 0.5)
+    machines = [sink("one"), sink("two")]
+    for machine in machines:
+        machine.prepare()
+        extends = next(iter(machine.find("p", KEY)), None)
+        machine.write(Write("p", KEY, "mark", training(0, 5), training(had, 5), extends))
+    with ThreadPoolExecutor() as pool:
+        assert list(pool.map(lambda machine: machine.flush(), machines)) == [{}, {}]
+    (stored,) = sink("three").find("p", KEY)
+    assert (stored.complete, server.rows_received) == (True, 5)
+    assert comparable(sink("three").read("p", stored)) == comparable(training(0, 5))
+
+
+def test_a_refused_run_spares_its_batch_and_a_long_group_is_kept(server):
+    server.largest_config = 5000
+    runs = [training(0, 2, params={"huge": "x" * 6000}), training(0, 3, group="g" * 200)]
+    chosen = sink()
+    chosen.prepare()
+    refused, _ = (chosen.write(Write("p", f"{n:016x}", "mark", run, run)) for n, run in enumerate(runs))
+    assert [(run_id, "15 MB" in reason) for run_id, reason in chosen.flush().items()] == [(refused, True)]
+    assert chosen.read("p", chosen.find("p", f"{1:016x}")[0]).group == "g" * 200
+
+
+def test_the_clients_own_settings_and_logins_are_used(server, monkeypatch, tmp_path):
+    (tmp_path / ".wandb").mkdir()
+    (tmp_path / ".wandb/settings").write_text(f"[default]\nbase_url = {server.url}\nmode = offline\n")
+    assert not sink().batches
+    (tmp_path / ".wandb/settings").write_text(f"[default]\nbase_url = {server.url}\n")
+    with monkeypatch.context() as patch:
+        patch.delenv("WANDB_BASE_URL")
+        assert sink().address == server.url
+    (tmp_path / "token").write_text("header.payload.signature")
+    monkeypatch.delenv("WANDB_API_KEY")
+    monkeypatch.setenv("WANDB_IDENTITY_TOKEN_FILE", str(tmp_path / "token"))
+    monkeypatch.setenv("WANDB_CREDENTIALS_FILE", str(tmp_path / "credentials.json"))
+    monkeypatch.setenv("WANDB_X_EXTRA_HTTP_HEADERS", '{"X-Team": "nlp"}')
+    command = ["-P", "-m", "trainlog_export", write_log(tmp_path / "a/log.txt", 3), "--to", "wandb", "--project", "p"]
+    subprocess.run([sys.executable, *command], check=True)
+    assert_holds(server, 3)
+    assert {(each["Authorization"], each["X-Team"]) for each in server.headers_seen} == {("Bearer access", "nlp")}
 
 
 def test_a_refused_key_or_a_wrong_address_fails_at_once(server, monkeypatch):

@@ -22,7 +22,7 @@ from .local.reader import LocalRun, files_in, read_header
 from .local.writer import FolderWriter, Position
 from .mapping.description import OWN_CONFIG_KEYS, OWN_ROW_KEYS, wandb_id
 from .mapping.header import RunHeader
-from .mapping.receipt import CONFIG_KEY, Receipt, key_in, new_id
+from .mapping.receipt import CONFIG_KEY, Receipt, key_in, may_be_in, new_id
 from .origin import Origin
 from .server.sync import command_for_user, has_old_client
 
@@ -61,6 +61,7 @@ class OfflineSink(Sink):
         self.path = Path(target.dest or _DEFAULT_FOLDER).expanduser().resolve()
         self.address = str(self.path)
         self.default_project = account.project or DEFAULT_PROJECT
+        self._last_serial: dict[tuple[str, str], int] = {}
 
     @property
     def entity(self) -> str:
@@ -86,13 +87,14 @@ class OfflineSink(Sink):
     def refresh(self) -> None:
         vars(self).pop("_folders", None)
         vars(self).pop("_journals", None)
+        self._last_serial.clear()
 
     def find(self, project: str, key: str) -> Sequence[Stored]:
         runs = sorted(self._local_runs(project, key).items(), key=lambda run: run[1].receipt.serial)
         return [Stored(run_id, run.name, run.receipt.mark, not run.last.is_in_doubt) for run_id, run in runs]
 
     def keys(self, project: str) -> list[str]:
-        return list(self._folders)
+        return [key for key, runs in self._folders.items() if any(may_be_in(project, run_id) for run_id in runs)]
 
     def holds(self, project: str, item: Item) -> str | None:
         if not (run_id := wandb_id(item.id)):
@@ -166,7 +168,9 @@ class OfflineSink(Sink):
             return "--offline was given"
         if self.account.offline:
             return "WANDB_MODE or W&B's settings file turns uploads off"
-        return "neither --project nor --entity was given" if self.account.key else "there is no key (`wandb login`)"
+        if self.target.project or self.target.entity:
+            return "there is no key (`wandb login`)"
+        return "neither --project nor --entity was given"
 
     def _has_folder_of(self, project: str, run_id: str) -> bool:
         header = None
@@ -179,26 +183,33 @@ class OfflineSink(Sink):
         return header.entity == self.entity or not (header.entity and self.entity)
 
     def _local_runs(self, project: str, key: str) -> Mapping[str, FolderSet]:
-        runs = {}
-        for run_id, folders in self._folders[key].items():
-            header, receipt = folders[-1].read()
-            if header.project == project and self._is_our_entity(header):
-                runs[run_id] = FolderSet(folders, header.name, header.entity, receipt)
-        return runs
+        return {run_id: run for run_id in self._folders[key] if (run := self._local_run(project, run_id))}
 
     def _local_run(self, project: str, run_id: str) -> FolderSet | None:
-        return self._local_runs(project, key_in(run_id)).get(run_id)
+        folders = self._folders[key_in(run_id)].get(run_id)
+        if not folders or not may_be_in(project, run_id) or not folders[-1].path.exists():
+            return None
+        header, receipt = folders[-1].read()
+        is_ours = header.project == project and self._is_our_entity(header)
+        return FolderSet(folders, header.name, header.entity, receipt) if is_ours else None
+
+    def _serials(self, project: str, key: str) -> list[int]:
+        return [run.receipt.serial for run in self._local_runs(project, key).values()]
 
     def _next_serial(self, write: Write) -> int:
-        return 1 + max((run.receipt.serial for run in self._local_runs(write.project, write.key).values()), default=0)
+        index = write.project, write.key
+        if index not in self._last_serial:
+            self._last_serial[index] = max(self._serials(*index), default=0)
+        self._last_serial[index] += 1
+        return self._last_serial[index]
 
     def _store(self, write: Write, place: Position, in_place: bool = False) -> str:
         """Write the run's last folder again, or add one."""
-        folders = self._folders[write.key].get(place.id, [])
+        folders = self._folders[key_in(place.id)].get(place.id, [])
         number = (folders[-1].number if folders else 0) + (not in_place)
         folder = RunFolder.named(self.path, place.id, number, write.run.start or 0)
         written = folders[-1].path if in_place else empty_stage(self.path, place.id)
         FolderWriter(written, write, place).write()
         written.replace(folder.path)
-        self._folders[write.key][place.id] = [*(folders[:-1] if in_place else folders), folder]
+        self._folders[key_in(place.id)][place.id] = [*(folders[:-1] if in_place else folders), folder]
         return place.id

@@ -7,6 +7,7 @@ import logging
 import os
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import count
@@ -32,7 +33,7 @@ from .offline import FolderSet, OfflineSink
 from .origin import Origin
 from .server.client import ApiClient
 from .server.project import ListedRun, Project, default_entity
-from .server.upload import address_of, counts_of, upload
+from .server.upload import Upload, address_of, counts_of
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +51,7 @@ class OnlineSink(OfflineSink):
         self._listings: dict[str, dict[str, dict[str, ListedRun]]] = {}
         self._unsent: dict[str, dict[str, RunFolder]] = defaultdict(dict)
         self._confirmed: set[str] = set()
+        self._all_ids: dict[str, set[str]] = {}
 
     @cached_property
     def entity(self) -> str:
@@ -66,13 +68,14 @@ class OnlineSink(OfflineSink):
         super().refresh()
         self._listings.clear()
         self._confirmed.clear()
+        self._all_ids.clear()
 
     def close(self) -> None:
         self._client.close()
 
     def find(self, project: str, key: str) -> Sequence[Stored]:
         listed, local_runs = self._listed(project, key), self._local_runs(project, key)
-        found = []
+        found, all_are_local = [], listed.keys() <= local_runs.keys()
         for run_id in listed.keys() | local_runs.keys():
             run, local = listed.get(run_id), local_runs.get(run_id)
             if local and (not run or _is_waiting(local, run)):
@@ -81,9 +84,9 @@ class OnlineSink(OfflineSink):
             else:
                 assert run and run.receipt
                 name, receipt, deleted = run.header.name, run.receipt, False
-                complete = not (local and _is_unsettled(local)) and self._has_all_of(run)
+                complete = not (local and _is_unsettled(local)) and run_id in self._confirmed
             # A folder that never arrived must not compete with what was uploaded from elsewhere meanwhile.
-            if run or deleted or listed.keys() <= local_runs.keys():
+            if run or deleted or all_are_local:
                 found.append((not run, receipt.serial, run_id, Stored(run_id, name, receipt.mark, complete, deleted)))
         return [stored for *_, stored in sorted(found)]
 
@@ -97,7 +100,9 @@ class OnlineSink(OfflineSink):
         origin = item.detail if isinstance(item.detail, Origin) else Origin("", "", run_id)
         if origin.project not in ("", project) or origin.entity not in ("", self.entity):
             return None
-        if self._project(project).run(run_id):
+        if project not in self._all_ids:
+            self._all_ids[project] = self._project(project).run_ids()
+        if run_id in self._all_ids[project]:
             return run_id
         if not self._has_folder_of(project, run_id):
             return None
@@ -128,14 +133,15 @@ class OnlineSink(OfflineSink):
             place, in_place = Position(self._unused_id(write), self.entity, self._next_serial(write)), False
         self._store(write, place, in_place)
         self._confirmed.discard(place.id)
-        self._unsent[project][place.id] = self._folders[write.key][place.id][-1]
+        self._unsent[project][place.id] = self._folders[key_in(place.id)][place.id][-1]
         return place.id
 
     def remove(self, project: str, stored: Stored) -> None:
         if run := self._listed(project, key_in(stored.id)).get(stored.id):
             # Closed first, so that a kill cannot leave a folder to be uploaded under the deleted id.
             for folder in self._folders[key_in(stored.id)].get(stored.id, ()):
-                folder.close(address_of(self._project(project)))
+                with suppress(FileNotFoundError):
+                    folder.close(address_of(self._project(project)))
             self._project(project).delete(run)
             self._remember(project, stored.id, None)
         super().remove(project, stored)
@@ -148,19 +154,20 @@ class OnlineSink(OfflineSink):
             for first in range(0, len(folders), _RUNS_PER_SYNC):
                 batch = folders[first : first + _RUNS_PER_SYNC]
                 try:
-                    runs, failed = upload(self._project(project), batch)
+                    upload = Upload(self._project(project), batch)
+                    upload.send()
                 except DestinationError as error:
                     self.refresh()
                     reasons |= {folder.id: str(error) for folder in batch}
                     continue
-                reasons |= failed
+                reasons |= upload.reasons
                 for folder in batch:
-                    self._remember(project, folder.id, runs.get(folder.id))
-                    self._confirmed |= {folder.id} - failed.keys()
+                    self._remember(project, folder.id, upload.runs.get(folder.id))
+                    self._confirmed |= {folder.id} - upload.reasons.keys()
         return reasons
 
     def how_to_view(self, projects: Sequence[str]) -> Sequence[str]:
-        pages = self.account.pages_url.rstrip("/")
+        pages = self.account.shown_pages_url
         return [f"See the runs at {pages}/{quote(self.entity)}/{quote(project)}" for project in projects]
 
     def _project(self, name: str) -> Project:
@@ -172,7 +179,9 @@ class OnlineSink(OfflineSink):
     def _listing(self, project: str) -> dict[str, dict[str, ListedRun]]:
         if project not in self._listings:
             by_key: dict[str, dict[str, ListedRun]] = defaultdict(dict)
-            for run_id, run in self._project(project).runs({"$regex": f"^{ID_PREFIX}"}).items():
+            runs = self._project(project).runs({"$regex": f"^{ID_PREFIX}"})
+            self._confirmed |= self._project(project).complete(runs.values())
+            for run_id, run in runs.items():
                 if run.receipt:
                     by_key[key_in(run_id)][run_id] = run
             self._listings[project] = by_key
@@ -184,14 +193,9 @@ class OnlineSink(OfflineSink):
         if run and run.receipt:
             listed[run_id] = run
 
-    def _has_all_of(self, run: ListedRun) -> bool:
-        if run.header.id not in self._confirmed and self._project(run.header.project).has_all_of(run):
-            self._confirmed.add(run.header.id)
-        return run.header.id in self._confirmed
-
-    def _next_serial(self, write: Write) -> int:
-        serials = (run.receipt.serial + 1 for run in self._listed(write.project, write.key).values() if run.receipt)
-        return max([super()._next_serial(write), *serials])
+    def _serials(self, project: str, key: str) -> list[int]:
+        listed = (run.receipt.serial for run in self._listed(project, key).values() if run.receipt)
+        return [*super()._serials(project, key), *listed]
 
     def _unused_id(self, write: Write) -> str:
         """The same run gets the same id on any machine, so that the server can say that it was deleted."""
@@ -208,7 +212,7 @@ class OnlineSink(OfflineSink):
     def _place_to_extend(self, write: Write, stored: Stored) -> tuple[Position, bool]:
         """Also whether the run's last folder is written again."""
         server, local = self._project(write.project), self._local_run(write.project, stored.id)
-        run = self._listed(write.project, write.key).get(stored.id)
+        run = self._listed(write.project, key_in(stored.id)).get(stored.id)
         receipt = local.receipt if local else run and run.receipt
         if not receipt:
             raise TransientError(f"run {stored.id} is no longer on the server")

@@ -9,8 +9,9 @@ from .offline import OfflineSink
 
 
 def open_sink(target: Target) -> Sink:
-    account = Account.configured()
-    if account.key and (target.project or target.entity) and not target.offline and not account.offline:
+    may_upload = bool(target.project or target.entity) and not target.offline
+    account = Account.configured(to_connect=may_upload)
+    if may_upload and account.has_login and not account.offline:
         from .online import OnlineSink
 
         return OnlineSink(target, account)

@@ -6,7 +6,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import lru_cache
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
@@ -20,7 +19,6 @@ from .origin import Origin
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from .account import Account
     from .mapping.contents import RunContents
     from .mapping.header import RunHeader
     from .server.client import ApiClient
@@ -33,6 +31,8 @@ _MAGIC = b":W&B"
 class WandbSource(Source):
     order = 20
     schemes = ("wandb",)
+
+    _client: ApiClient | None = None
 
     def formats(self) -> Iterable[str]:
         return LOCAL_FORMAT, SERVER_FORMAT
@@ -60,7 +60,7 @@ class WandbSource(Source):
         if not parts:
             raise UsageError("name W&B runs as wandb://ENTITY/PROJECT or wandb://ENTITY/PROJECT/RUN_ID")
         entity, name, run_id = map(unquote, parts.groups(""))
-        client = _client()
+        client = self._connect()
         with _as_source_errors():
             default_entity(client)
             runs = Project(client, entity, name).runs({"$in": [run_id]} if run_id else None)
@@ -86,6 +86,23 @@ class WandbSource(Source):
             run.warnings.append("the run's file is cut off or damaged; every whole record in it was read")
         return [run]
 
+    def close(self) -> None:
+        if self._client:
+            self._client.close()
+            self._client = None
+
+    def _connect(self) -> ApiClient:
+        from .account import Account
+        from .server.client import ApiClient
+
+        with _as_source_errors():
+            account = Account.configured(to_connect=True)
+        if not account.has_login:
+            raise SourceError("reading from a W&B server needs a key: set WANDB_API_KEY or run `wandb login`")
+        if not self._client or self._client.account != account:
+            self._client = ApiClient(account)
+        return self._client
+
     def _from_folders(self, item: Item, reading: Reading) -> RunContents:
         from .local.reader import LocalRun
 
@@ -101,26 +118,10 @@ class WandbSource(Source):
 
         origin: Origin = item.detail
         with _as_source_errors():
-            project = Project(_client(), origin.entity, origin.project)
+            project = Project(self._connect(), origin.entity, origin.project)
             if not (run := project.run(origin.id)):
                 raise SourceError("the run is no longer on the server")
             return project.contents(run, logged_artifacts=reading.artifacts)
-
-
-def _client() -> ApiClient:
-    from .account import Account
-
-    account = Account.configured()
-    if not account.key:
-        raise SourceError(f"reading from {account.shown_url} needs a key: set WANDB_API_KEY or run `wandb login`")
-    return _client_for(account)
-
-
-@lru_cache(maxsize=1)
-def _client_for(account: Account) -> ApiClient:
-    from .server.client import ApiClient
-
-    return ApiClient(account)
 
 
 def _journals_in(run_folder: Path) -> list[File]:

@@ -7,6 +7,7 @@ import re
 import shutil
 import time
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -66,6 +67,21 @@ class RunFolder:
         """The address of a project that has had this run, if we saw that."""
         return "" if self.is_open else self._marker("synced").read_text(errors="replace")
 
+    @property
+    def is_claimed(self) -> bool:
+        """Whether an upload of this run that has not ended was begun from here, so that nobody need be waited for."""
+        return self._claim.exists()
+
+    def set_claimed(self, claimed: bool) -> None:
+        if claimed:
+            self._claim.touch()
+        else:
+            self._claim.unlink(missing_ok=True)
+
+    def confirm(self, known_to: str) -> None:
+        self.close(known_to)
+        self.set_claimed(False)
+
     def begin_upload(self) -> None:
         """Close it first: after a kill, a plain `wandb sync` would send again the rows that arrived."""
         self._marker("uploading").touch()
@@ -82,7 +98,13 @@ class RunFolder:
             self._marker(name).unlink(missing_ok=True)
 
     def remove(self) -> None:
-        shutil.rmtree(self.path.replace(empty_stage(self.path.parent, self.id)))
+        self.set_claimed(False)
+        with suppress(FileNotFoundError):
+            shutil.rmtree(self.path.replace(empty_stage(self.path.parent, self.id)))
+
+    @property
+    def _claim(self) -> Path:
+        return self.path.with_name(f".trainlog-{self.id}.claimed")
 
     def _marker(self, name: str) -> Path:
         return self.path / f"run-{self.id}.wandb.{name}"

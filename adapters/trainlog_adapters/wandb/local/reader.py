@@ -138,9 +138,9 @@ class LocalRun:
 
     def _run(self, content: bytes) -> None:
         earlier, header = self._contents.header, messages.decode_header(Message(content))
-        header.config = earlier.config | header.config
         header.start = earlier.start or header.start
         if not Receipt.of(header):
+            header.config = earlier.config | header.config
             header = replace(earlier, **{name: value for name, value in vars(header).items() if value})
         self._contents.header, self._contents.owner = header, header.entity
 

@@ -14,12 +14,12 @@ import numpy as np
 
 from trainlog_adapters.protowire import DELIMITED, delimited, tag
 from trainlog_export.errors import DestinationError
-from trainlog_export.model import SYSTEM_PREFIX, Image, Media, Series, is_system_metric
+from trainlog_export.model import COMMIT_TAG, REPOSITORY_TAG, SYSTEM_PREFIX, Image, Media, Series, is_system_metric
 from trainlog_export.sink import Write
 from trainlog_export.writing import written_atomically
 
 from ..mapping import media
-from ..mapping.description import OWN_ROW_KEYS, fits_summary, is_altered, split_tags
+from ..mapping.description import GROUP_LENGTH, OWN_ROW_KEYS, fits_summary, is_altered, metadata_of, split_tags
 from ..mapping.header import RunHeader, to_json
 from ..mapping.receipt import CONFIG_KEY, STAMP_KEY, Receipt
 from . import messages
@@ -67,7 +67,7 @@ class FolderWriter:
         heads = {"_step": steps, "_timestamp": rows.time, "_runtime": rows.time - run.start, run.step_key: rows.step}
         receipt = self._receipt(len(rows), len(events), int(steps[-1]) if len(steps) else place.last_step)
         started = f"{np.datetime64(round(run.start * 1000), 'ms')}Z"
-        (self._files / media.METADATA_FILE).write_text(to_json({"startedAt": started}))
+        (self._files / media.METADATA_FILE).write_text(to_json(metadata_of(run, started)))
         logged = {key: series for key, series in run.metrics.items() if key not in system and len(series)}
         keys = dict.fromkeys([*logged, *(self._media_key(each.key) for each in run.media)])
         # This order is the one that every client from 0.12 on uploads rightly.
@@ -163,6 +163,7 @@ class FolderWriter:
             serial=place.serial,
             owner=run.owner,
             parent=self._write.parent or "",
+            group=run.group if len(run.group) > GROUP_LENGTH else "",
             tags=split_tags(run.tags)[1],
             params={key: value for key, value in run.params.items() if is_altered(value)},
             summary=run.summary,
@@ -184,7 +185,9 @@ class FolderWriter:
             self._place.id,
             self._place.entity,
             self._write.project,
-            group=run.group or receipt.parent,
+            group=run.group[:GROUP_LENGTH] or receipt.parent,
+            commit=run.tags.get(COMMIT_TAG, ""),
+            repository=run.tags.get(REPOSITORY_TAG, ""),
             name=run.name,
             notes=run.notes,
             tags=split_tags(run.tags)[0],

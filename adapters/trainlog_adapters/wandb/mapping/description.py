@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
-from trainlog_export.model import Run
+from trainlog_export.model import COMMAND_TAG, COMMIT_TAG, PROGRAM_TAG, REPOSITORY_TAG, Run
 from trainlog_export.values import flatten
 
 from .header import RunHeader
 from .receipt import CONFIG_KEY, STAMP_KEY, Receipt
 
-TAG_LENGTH = 64
+TAG_LENGTH, GROUP_LENGTH = 64, 128
+CODE_TAGS = (PROGRAM_TAG, COMMAND_TAG, COMMIT_TAG, REPOSITORY_TAG)
 OWN_CONFIG_KEYS = ("_wandb", "wandb_version")
 OWN_ROW_KEYS = ("_step", "_timestamp", "_runtime", "_wandb", STAMP_KEY)
 
@@ -27,11 +30,12 @@ def wandb_id(identity: str | None) -> str:
 
 
 def split_tags(tags: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
-    """W&B's tags, and the tags that cannot be one."""
+    """W&B's tags, and the tags that cannot be one or are shown elsewhere."""
     labels, rest = [], {}
     for key, value in tags.items():
         label = f"{key}={value}" if value else key
-        if 0 < len(label) <= TAG_LENGTH and label.isprintable() and _parse_tags([label]) == {key: value}:
+        fits = 0 < len(label) <= TAG_LENGTH and label.isprintable()
+        if fits and key not in CODE_TAGS and _parse_tags([label]) == {key: value}:
             labels.append(label)
         else:
             rest[key] = value
@@ -60,6 +64,18 @@ def fits_summary(key: str, value: Any) -> bool:
     return key not in ("", *OWN_ROW_KEYS) and not is_altered(value) and None not in flatten({key: value}).values()
 
 
+def metadata_of(run: Run, started: str) -> dict[str, Any]:
+    """The content of `wandb-metadata.json`, from which the overview page shows the command and the commit."""
+    program, command = run.tags.get(PROGRAM_TAG) or run.source, run.tags.get(COMMAND_TAG, "")
+    arguments: list[str] = []
+    if command:
+        with suppress(ValueError, IndexError):
+            program, *arguments = shlex.split(command)
+    git = {name: run.tags[tag] for name, tag in (("remote", REPOSITORY_TAG), ("commit", COMMIT_TAG)) if tag in run.tags}
+    metadata = {"startedAt": started, "program": program, "args": arguments, "git": git}
+    return {name: value for name, value in metadata.items() if value}
+
+
 def described(header: RunHeader) -> Run:
     """A run with all that the header says. For one of ours, that is what was written."""
     run = Run(
@@ -79,6 +95,8 @@ def described(header: RunHeader) -> Run:
         run.tags |= receipt.tags
         run.summary, run.owner, run.status = dict(receipt.summary), receipt.owner, receipt.status
         run.start, run.end, run.step_key = receipt.start, receipt.end, receipt.step_key
+        if receipt.group and run.group == receipt.group[:GROUP_LENGTH]:
+            run.group = receipt.group
         if receipt.parent:
             run.parent = id_of(receipt.parent)
             run.group = "" if run.group == receipt.parent else run.group

@@ -27,6 +27,8 @@ class Receipt:
     """Orders the runs that share a key."""
     owner: str = ""
     parent: str = ""
+    group: str = ""
+    """If it is too long for W&B."""
     tags: dict[str, str] = field(default_factory=dict)
     """Those that do not fit in a W&B tag."""
     params: dict[str, Any] = field(default_factory=dict)
@@ -73,6 +75,10 @@ class Receipt:
     def after(self) -> tuple[int, int]:
         return self.rows, self.events
 
+    @property
+    def totals(self) -> tuple[int, ...]:
+        return self.rows, self.events, self.files, self.file_bytes
+
 
 def new_id(key: str, project: str, suffix: str) -> str:
     return f"{ID_PREFIX}{key}-{project_code(project)}{suffix}"
@@ -81,6 +87,10 @@ def new_id(key: str, project: str, suffix: str) -> str:
 def project_code(project: str) -> str:
     """In the id, and so in the folder's name, it lets one shell pattern choose the runs of a project."""
     return f"{zlib.crc32(project.encode()) & 0xFFFF:04x}"
+
+
+def may_be_in(project: str, run_id: str) -> bool:
+    return run_id.rpartition("-")[2].startswith(project_code(project))
 
 
 def key_in(run_id: str) -> str:

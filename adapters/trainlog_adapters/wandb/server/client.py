@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+from base64 import b64encode
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import IO, Any
@@ -9,22 +11,29 @@ from urllib.parse import urljoin
 
 import requests
 
-from trainlog_adapters.http import Refusal as Refusal
-from trainlog_adapters.http import Server, excerpt, retried
+from trainlog_adapters.http import Refusal, Server, excerpt, retried
 from trainlog_export.errors import DestinationError
 
 from ..account import Account
+
+_TOKEN_SECONDS = 60
 
 
 class ApiClient:
     def __init__(self, account: Account) -> None:
         self.account = account
         self._server = Server(f"W&B at {account.shown_url}", "Check WANDB_BASE_URL.")
+        self._server.session.proxies.update(account.proxies)
+        self._token, self._token_expires = "", 0.0
 
     def close(self) -> None:
         self._server.close()
 
     def query(self, query: str, **variables: Any) -> dict[str, Any]:
+        return retried(lambda: self.query_once(query, variables))
+
+    def query_once(self, query: str, variables: Mapping[str, Any]) -> dict[str, Any]:
+        """A failure that may pass raises `Busy`."""
         body = {"query": query, "operationName": query.replace("(", " ").split()[1], "variables": variables}
         reply = self._request("POST", f"{self.account.url}/graphql", json=body)
         try:
@@ -50,14 +59,23 @@ class ApiClient:
 
     @contextmanager
     def download(self, url: str) -> Iterator[IO[bytes]]:
-        reply = self._request("GET", urljoin(self.account.url, url), stream=True)
+        reply = retried(lambda: self._request("GET", urljoin(self.account.url, url), stream=True))
         with self._server.body(reply, "a file") as content:
             yield content
 
+    def _log_in(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        if self.account.uses_identity_token and time.monotonic() >= self._token_expires:
+            self._token, self._token_expires = self.account.access_token(), time.monotonic() + _TOKEN_SECONDS
+        basic = b64encode(f"api:{self.account.key}".encode()).decode()
+        request.headers.update(self.account.headers)
+        request.headers["Authorization"] = f"Bearer {self._token}" if self._token else f"Basic {basic}"
+        return request
+
     def _request(self, method: str, url: str, **options: Any) -> requests.Response:
         # Files may lie in a bucket, which must not see the key.
-        auth = ("api", self.account.key) if url.startswith(self.account.url + "/") else None
-        reply = retried(lambda: self._server.send(method, url, auth=auth, **options))
+        auth = self._log_in if url.startswith(self.account.url + "/") else None
+        verify = None if self.account.checks_certificate else False
+        reply = self._server.send(method, url, auth=auth, verify=verify, **options)
         server, status = self._server.name, reply.status_code
         if status in (401, 403) and auth:
             raise Refusal(f"{server} refused the key ({status}); check WANDB_API_KEY or run `wandb login`", status)

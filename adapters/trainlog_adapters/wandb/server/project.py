@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property, partial
@@ -12,6 +12,7 @@ from typing import Any
 
 import jiter
 
+from trainlog_adapters.http import Refusal
 from trainlog_export.errors import DestinationError, TransientError
 from trainlog_export.model import Artifact, Status
 
@@ -20,9 +21,10 @@ from ..mapping.header import RunHeader, to_json
 from ..mapping.history import History
 from ..mapping.media import is_bookkeeping
 from ..mapping.receipt import STAMP_KEY, Receipt
-from .client import ApiClient, Refusal, at
+from .client import ApiClient, at
 
 PAGE_ROWS = 2000
+_RUNS_WITH_FILES = 50
 _STATUSES: dict[str, Status] = {"finished": "finished", "failed": "failed", "crashed": "killed", "killed": "killed"}
 _RUN_FIELDS = """id name displayName tags notes group jobType sweepName state createdAt heartbeatAt config
     summaryMetrics historyLineCount eventsLineCount user { username }"""
@@ -35,10 +37,23 @@ def _about_run(operation: str, selection: str, parameters: str = "", run: str = 
 
 
 _VIEWER = "query Viewer { viewer { id entity username } }"
-_RUNS = f"""query Runs($entity: String!, $project: String!, $filters: JSONString, $cursor: String, $perPage: Int) {{
-    project(name: $project, entityName: $entity) {{
-        runs(filters: $filters, after: $cursor, first: $perPage, order: "+created_at") {{
-            edges {{ node {{ {_RUN_FIELDS} }} }} {_PAGING} }} }} }}"""
+
+
+def _about_runs(operation: str, selection: str) -> str:
+    return f"""query {operation}($entity: String!, $project: String!, $filters: JSONString, $cursor: String,
+            $perPage: Int, $order: String) {{
+        project(name: $project, entityName: $entity) {{
+            runCount(filters: $filters)
+            runs(filters: $filters, after: $cursor, first: $perPage, order: $order) {{
+                edges {{ node {{ {selection} }} }} {_PAGING} }} }} }}"""
+
+
+_RUNS = _about_runs("Runs", _RUN_FIELDS)
+_RUN_IDS = _about_runs("RunIds", "name")
+_FILE_SIZES = _about_runs(
+    "RunFileSizes", f"name files(first: 500) {{ edges {{ node {{ name sizeBytes }} }} {_PAGING} }}"
+)
+_ORDERS = ("+created_at", "-created_at", "+name", "-name")
 _KEYS = _about_run("RunHistoryKeys", "historyKeys")
 _HISTORY = _about_run(
     "HistoryPage",
@@ -64,10 +79,11 @@ _MANIFEST = """query ArtifactManifest($artifact_id: ID!) {
 _ARTIFACT_FILES = f"""query ArtifactFileURLs($id: ID!, $cursor: String) {{
     artifact(id: $id) {{
         files(after: $cursor, first: 500) {{ edges {{ node {{ name directUrl }} }} {_PAGING} }} }} }}"""
-_CREATE = """mutation UpsertBucket($entity: String, $project: String, $name: String, $displayName: String,
-        $config: JSONString) {
+_UPSERT = """mutation UpsertBucket($entity: String, $project: String, $name: String, $displayName: String,
+        $config: JSONString, $groupName: String, $notes: String, $tags: [String!], $summaryMetrics: JSONString) {
     upsertBucket(input: {entityName: $entity, modelName: $project, name: $name, displayName: $displayName,
-        config: $config}) { bucket { id } } }"""
+        config: $config, groupName: $groupName, notes: $notes, tags: $tags, summaryMetrics: $summaryMetrics}) {
+        bucket { id } inserted } }"""
 _DELETE = "mutation DeleteRun($id: ID!) { deleteRun(input: {id: $id}) { clientMutationId } }"
 
 
@@ -105,24 +121,51 @@ class Project:
 
     def runs(self, ids: Mapping[str, Any] | None = None) -> dict[str, ListedRun]:
         """By id. `ids` is a condition in W&B's filter language."""
-        filters = to_json({"name": ids} if ids else {})
-        nodes = self.client.pages(_RUNS, ("project", "runs"), **self._where, filters=filters, perPage=200)
-        return {node["name"]: self._listed(node) for node in nodes}
+        return {name: self._listed(node) for name, node in self._nodes(_RUNS, ids, 200).items()}
 
     def run(self, run_id: str) -> ListedRun | None:
         return self.runs({"$in": [run_id]}).get(run_id)
 
-    def has_all_of(self, run: ListedRun) -> bool:
-        """Whether the write that the run's receipt describes has arrived to its end."""
-        receipt = run.receipt
-        if not receipt or run.summary.get(STAMP_KEY) != receipt.stamp:
-            return False
-        if run.counts[0] < receipt.rows or run.counts[1] < receipt.events:
-            return False
-        if run.state not in _STATUSES.keys() - {"crashed"} and receipt.status != "running":
-            return False
-        sizes = [file.size for file in self.files(run).values()] if receipt.files else []
-        return len(sizes) >= receipt.files and sum(sizes) >= receipt.file_bytes
+    def run_ids(self) -> set[str]:
+        return set(self._nodes(_RUN_IDS, None, 1000))
+
+    def _nodes(self, query: str, ids: Mapping[str, Any] | None, per_page: int) -> dict[str, Any]:
+        """Pages may repeat some runs and leave out others. Then the list is gone through in another order."""
+        nodes: dict[str, Any] = {}
+        filters = to_json({"name": ids} if ids else {})
+        for order in _ORDERS:
+            cursor, has_more = None, True
+            while has_more:
+                page = {"filters": filters, "perPage": per_page, "order": order, "cursor": cursor}
+                if not (project := self.client.query(query, **self._where, **page).get("project")):
+                    return {}
+                nodes |= {edge["node"]["name"]: edge["node"] for edge in project["runs"]["edges"] if edge["node"]}
+                total, paging = project["runCount"], project["runs"]["pageInfo"]
+                cursor, has_more = paging["endCursor"], paging["hasNextPage"]
+            if len(nodes) >= total:
+                return nodes
+        raise TransientError(f"W&B lists only {len(nodes):,} of the {total:,} runs in {self.name}; try again later")
+
+    def complete(self, runs: Iterable[ListedRun]) -> set[str]:
+        """The ids of those whose last write, as their receipt describes it, has arrived to its end."""
+        ended = {run.header.id: run for run in runs if _has_ended(run)}
+        with_files = [run_id for run_id, run in ended.items() if run.receipt and run.receipt.files]
+        for first in range(0, len(with_files), _RUNS_WITH_FILES):
+            batch = with_files[first : first + _RUNS_WITH_FILES]
+            nodes = self._nodes(_FILE_SIZES, {"$in": batch}, _RUNS_WITH_FILES)
+            for run_id in batch:
+                if not self._has_its_files(ended[run_id], at(nodes, run_id, "files")):
+                    del ended[run_id]
+        return set(ended)
+
+    def _has_its_files(self, run: ListedRun, page: Mapping[str, Any] | None) -> bool:
+        assert run.receipt
+        if page and not page["pageInfo"]["hasNextPage"]:
+            nodes = [edge["node"] for edge in page["edges"]]
+            sizes = [node["sizeBytes"] for node in nodes if node["sizeBytes"] and not is_bookkeeping(node["name"])]
+        else:
+            sizes = [file.size for file in self.files(run).values()]
+        return len(sizes) >= run.receipt.files and sum(sizes) >= run.receipt.file_bytes
 
     def contents(self, run: ListedRun, *, logged_artifacts: bool = False) -> RunContents:
         contents = RunContents(
@@ -178,16 +221,21 @@ class Project:
             if not is_bookkeeping(node["name"]) and node["sizeBytes"]
         }
 
-    def refuses(self, header: RunHeader) -> bool:
-        """Create a run that is not there. Only by refusing does the server tell that its id was deleted."""
-        config = to_json({key: {"value": value} for key, value in header.config.items()})
-        try:
-            self.client.query(_CREATE, **self._where, name=header.id, displayName=header.name, config=config)
-        except Refusal as refusal:
-            if refusal.status in (409, 410) or "deleted" in str(refusal):
-                return self.run(header.id) is None
-            raise
-        return False
+    def create(self, header: RunHeader) -> bool:
+        """Whether it was this request that made the run."""
+        return self._upsert(header, header.config)
+
+    def update(self, run: ListedRun, header: RunHeader, summary: Mapping[str, Any]) -> None:
+        """Replace what describes the run, which a sync can only add to."""
+        # Without the client's own `t` in the config, a sync would write over the first rows.
+        own = {**({"t": {}} if any(run.counts) else {}), **(run.header.config.get("_wandb") or {})}
+        self._upsert(header, header.config | {"_wandb": own}, summaryMetrics=to_json(run.summary | dict(summary)))
+
+    def _upsert(self, header: RunHeader, config: Mapping[str, Any], **more: Any) -> bool:
+        described = {"displayName": header.name, "groupName": header.group, "notes": header.notes, "tags": header.tags}
+        text = to_json({key: {"value": value} for key, value in config.items()})
+        answer = self.client.query(_UPSERT, **self._where, name=header.id, config=text, **described, **more)
+        return bool(at(answer, "upsertBucket", "inserted"))
 
     def delete(self, run: ListedRun) -> None:
         try:
@@ -244,6 +292,15 @@ class Project:
         counts = node.get("historyLineCount") or 0, node.get("eventsLineCount") or 0
         owner = at(node, "user", "username") or ""
         return ListedRun(header, summary, counts, node["state"], owner, node["id"], node.get("heartbeatAt") or "")
+
+
+def _has_ended(run: ListedRun) -> bool:
+    receipt = run.receipt
+    if not receipt or run.summary.get(STAMP_KEY) != receipt.stamp:
+        return False
+    if run.counts[0] < receipt.rows or run.counts[1] < receipt.events:
+        return False
+    return run.state in _STATUSES.keys() - {"crashed"} or receipt.status == "running"
 
 
 def _parsed(text: str | None) -> dict[str, Any]:

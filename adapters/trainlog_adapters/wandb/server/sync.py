@@ -52,7 +52,8 @@ def sync(account: Account, folders: Sequence[Path]) -> list[str]:
         }
         environment |= {
             "WANDB_BASE_URL": account.url,
-            "WANDB_API_KEY": account.key,
+            **({"WANDB_API_KEY": account.key} if account.key else {}),
+            **({} if account.checks_certificate else {"WANDB_INSECURE_DISABLE_SSL": "true"}),
             "WANDB_DIR": scratch,
             "WANDB_PROGRAM": PROGRAM,
             "WANDB_RESUME": "allow",
@@ -73,7 +74,7 @@ def sync(account: Account, folders: Sequence[Path]) -> list[str]:
         ) as process:
             process.wait()
         output.seek(0)
-        lines = output.read().decode(errors="replace").replace(account.key, "***").splitlines()
+        lines = output.read().decode(errors="replace").replace(account.key or "***", "***").splitlines()
     errors = [line.removeprefix("wandb: ").replace("ERROR ", "") for line in lines if "ERROR" in line]
     has_crashed = process.returncode or "Traceback (most recent call last):" in lines
     return errors or ([lines[-1] if lines else "the client was ended"] if has_crashed else [])
