@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from tests.logs.reading import curves, read_folder, read_run
+from trainlog_export.errors import NoMetricsError
 
 CURVE = [(1, 0.5), (2, 0.25), (3, 0.125)]
 
@@ -24,6 +25,8 @@ def write(files):
         "1 0.5\n2 0.25\n3 0.125\n",
         "1,0.5\n2,0.25\n3,0.125\n",
         "[[1, 0.5], [2, 0.25], [3, 0.125]]",
+        "[0.5]\n[0.25]\n[0.125]\n",
+        "Second try: March\n1,0.5\n2,0.25\n3,0.125\n",
         "val_loss\n0.5\n0.25\n0.125\n",
     ],
 )
@@ -51,3 +54,9 @@ def test_a_file_for_each_metric_makes_one_run(names, header, metrics):
 def test_the_rest_of_the_name_tells_runs_apart():
     write({f"{run}_{metric}.txt": "0.5\n0.25\n" for run in ("vit", "resnet") for metric in ("loss", "acc")})
     assert {run.name: set(run.metrics) for run in read_folder()} == {"vit": {"loss", "acc"}, "resnet": {"loss", "acc"}}
+
+
+@pytest.mark.parametrize(("text", "cause"), [("1,5\n2,25\n4,1\n", "decimals"), ("1,\n2,\n3,\n", "counter")])
+def test_doubtful_numbers_are_refused(text, cause):
+    with pytest.raises(NoMetricsError, match=cause):
+        read_run(text, "reward.csv")

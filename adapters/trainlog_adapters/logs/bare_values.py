@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from itertools import pairwise
 from pathlib import PurePosixPath
 from typing import Any
@@ -19,6 +20,7 @@ from .file_names import metric_file
 from .log import Log
 from .parser import MAX_RECORD, Parser
 from .scalars import NUMBER
+from .table.layout import find_layout
 
 _BETWEEN = r"[\s,;\[\]()\"\0]"
 _ONLY_NUMBERS = re.compile(rf"(?:{_BETWEEN}++|{NUMBER}(?={_BETWEEN}))*+")
@@ -26,6 +28,10 @@ _WRAPPER = re.compile(r"(?:np\.float\d\d|tensor|array)(?=\()|, (?:device|grad_fn
 _HEADER = re.compile(r"\A[\s#\"]*+([^\W\d][\w /.-]*+)\"?[\r\n]")
 _ROW_END = re.compile(r"[\])]\s*+,\s*+[\[(]")
 _NUMBER = re.compile(NUMBER)
+_LIST = re.compile(r"\s*+\[(?![^\n]*\][ \r]*\n\s*\[)")
+"""One list over any number of lines, as opposed to a list on each."""
+_TENSORBOARD_ROWS = re.compile(r"\s*+\[\s*+\[\s*+\d{9}")
+_SAMPLE = 8192
 
 
 def runs_of_values(values: list[Any], file_name: str, reading: Reading) -> list[Run]:
@@ -45,6 +51,8 @@ def runs_of_values(values: list[Any], file_name: str, reading: Reading) -> list[
         raise NoMetricsError("a single number")
     if table.ndim > 2 or table.shape[1] > 2 or (table.shape[1] == 2 and not _counts(table[:, 0])):
         raise NoMetricsError("several columns of numbers with no names. Put a header above them.")
+    if len(table) > 2 and table.shape[1] == 1 and _counts(table[:, 0]) and _is_even(table[:, 0].tolist()):
+        raise NoMetricsError("a counter with no values beside it")
     log = Log(TABLE, reading)
     log.add_many(len(table), {name: table[:, -1]} | ({STEP: table[:, 0]} if table.shape[1] == 2 else {}))
     return log.runs()
@@ -70,41 +78,44 @@ class BareValues(Parser):
         self._finished = True
 
     def runs(self) -> list[Run]:
-        text = _plain("".join(self._pieces))
-        text = text if self._finished else text.rstrip("0123456789.eE+-")
-        lines = _ROW_END.sub("\n", text.replace("\n", " ")) if text.lstrip().startswith("[") else text
-        rows, others = [], []
-        for line in lines.splitlines():
-            if not _ONLY_NUMBERS.fullmatch(line + " "):
-                others.append(line)
-            elif row := list(map(float, _NUMBER.findall(line))):
-                rows.append(row)
+        text = "".join(self._pieces)
+        rows, others = _rows(text if self._finished else text.rstrip("0123456789.eE+-"))
+        if "." not in text and "," in text and rows and len(rows[0]) == 2 and not _is_even([row[0] for row in rows]):
+            raise NoMetricsError("the commas could mark decimals or part columns. Put a header above the numbers.")
         runs = runs_of_values(rows, self._file_name, self._reading)
         if runs and others:
-            runs[0].left_behind.append(f"{len(others):,} lines with text, such as {others[0][:80]!r}")
+            runs[0].left_behind.append(
+                f"lines that are not numbers like the rest ({len(others):,}): {others[0][:80]!r}"
+            )
         return runs
 
 
 def bare_values_parser(head: str, file_name: str, reading: Reading) -> BareValues | None:
-    """A parser if the text is nothing but numbers, and the file's name, or a line above them, says of what."""
+    """A parser if the text is numbers, and the file's name, or a word above them, says of what."""
     header = _HEADER.match(head)
-    if header and metric_file(f"{header[1]}.txt".replace("/", "_")) and not metric_file(file_name):
+    if header and not metric_file(file_name):
         file_name = f"{header[1]}.txt".replace("/", "_")
-    if not (metric_file(file_name) or reading.format == TABLE.name):
+    if not (metric_file(file_name) or reading.format == TABLE.name) or _TENSORBOARD_ROWS.match(head):
         return None
-    start = _plain(head[:8192])
-    start = start[: max(start.rfind("\n"), start.rfind(" "), start.rfind(",")) + 1] if len(head) > 8192 else start
-    if not _ONLY_NUMBERS.fullmatch(start + " ") or not _NUMBER.search(start) or _is_other(start, header):
+    rows, others = _rows(head[:_SAMPLE].rstrip("eE+-"))
+    if len(rows) < max(2 * len(others), 1):
+        return None
+    if len(rows[0]) > 1 and find_layout(head):  # the columns have names after all
         return None
     return BareValues(file_name, reading)
 
 
-def _plain(text: str) -> str:
-    return _WRAPPER.sub("", _HEADER.sub("", text, 1))
+def _rows(text: str) -> tuple[list[list[float]], list[str]]:
+    """The rows of numbers that have the usual length, and the other lines."""
+    text = _WRAPPER.sub("", _HEADER.sub("", text, 1))
+    if _LIST.match(text):
+        text = _ROW_END.sub("\n", text.replace("\n", " ").replace("\r", " "))
+    lines = [line for line in text.splitlines() if line.strip(' \t,;"\0')]
+    rows = [_NUMBER.findall(line) if _ONLY_NUMBERS.fullmatch(line + " ") else [] for line in lines]
+    usual = max(Counter(map(len, filter(None, rows))).most_common(1), default=(1, 0))[0]
+    others = [line for line, row in zip(lines, rows, strict=True) if len(row) != usual]
+    return [list(map(float, row)) for row in rows if len(row) == usual], others
 
 
-def _is_other(start: str, header: re.Match[str] | None) -> bool:
-    """A table with spaces between its cells, TensorBoard's download as JSON, or decimal commas."""
-    width = len(_NUMBER.findall(start.strip().partition("\n")[0]))
-    decimal_commas = "." not in start and bool(re.match(r"\s*+-?0,\d++\s++-?0,\d", start))
-    return bool(header and width > 1) or bool(re.match(r"\s*+\[\s*+\[\s*+\d{9}", start)) or decimal_commas
+def _is_even(values: list[float]) -> bool:
+    return len({later - earlier for earlier, later in pairwise(values)}) == 1 and values[0] < values[1]

@@ -11,6 +11,7 @@ from typing import Any
 from trainlog_export.model import LiveStyle
 
 from ..dialect import Dialect, names
+from ..scalars import parse_number
 from . import hugging_face, openmmlab
 
 TABLE = Dialect(name="table", kind="table")
@@ -32,8 +33,8 @@ def _swift_record(record: dict[str, Any]) -> dict[str, Any] | None:
 def _stylegan_record(record: dict[str, Any]) -> dict[str, Any]:
     """Each value is a mean over the tick. StyleGAN's own TensorBoard log has the means, on thousands of images."""
     means = {name: value.get("mean") if isinstance(value, dict) else value for name, value in record.items()}
-    count = means.get("Progress/kimg", means.get("Progress/tick"))
-    return means | {"step": count // 1 if isinstance(count, int | float) else None}
+    count = parse_number(str(means.get("Progress/kimg", means.get("Progress/tick"))))
+    return means | {"step": count and count // 1}
 
 
 def _dllogger_record(record: dict[str, Any]) -> dict[str, Any]:
