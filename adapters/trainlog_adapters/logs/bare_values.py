@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from itertools import pairwise
+from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
 
 from trainlog_export.errors import NoMetricsError, SourceError
-from trainlog_export.model import Run
+from trainlog_export.model import Floats, Run
 from trainlog_export.source import Reading
 
 from .dialect import STEP
@@ -34,7 +34,7 @@ _TENSORBOARD_ROWS = re.compile(r"\s*+\[\s*+\[\s*+\d{9}")
 _SAMPLE = 8192
 
 
-def runs_of_values(values: list[Any], file_name: str, reading: Reading) -> list[Run]:
+def runs_of_values(values: list[Any] | Floats, file_name: str, reading: Reading) -> list[Run]:
     """`values` are numbers, or rows of one number, or rows of a step and a number."""
     named = metric_file(file_name)
     if not named and not reading.format:
@@ -51,16 +51,17 @@ def runs_of_values(values: list[Any], file_name: str, reading: Reading) -> list[
         raise NoMetricsError("a single number")
     if table.ndim > 2 or table.shape[1] > 2 or (table.shape[1] == 2 and not _counts(table[:, 0])):
         raise NoMetricsError("several columns of numbers with no names. Put a header above them.")
-    if len(table) > 2 and table.shape[1] == 1 and _counts(table[:, 0]) and _is_even(table[:, 0].tolist()):
+    if len(table) > 2 and table.shape[1] == 1 and _counts(table[:, 0]) and _is_even(table[:, 0]):
         raise NoMetricsError("a counter with no values beside it")
     log = Log(TABLE, reading)
     log.add_many(len(table), {name: table[:, -1]} | ({STEP: table[:, 0]} if table.shape[1] == 2 else {}))
     return log.runs()
 
 
-def _counts(column: Any) -> bool:
-    rises = sum(earlier < later for earlier, later in pairwise(column))
-    return bool(np.isfinite(column).all() and (column == np.floor(column)).all() and rises >= 0.75 * (len(column) - 1))
+def _counts(column: Floats) -> bool:
+    return bool(
+        np.isfinite(column).all() and (column == np.floor(column)).all() and (np.diff(column) > 0).mean() >= 0.75
+    )
 
 
 class BareValues(Parser):
@@ -80,7 +81,7 @@ class BareValues(Parser):
     def runs(self) -> list[Run]:
         text = "".join(self._pieces)
         rows, others = _rows(text if self._finished else text.rstrip("0123456789.eE+-"))
-        if "." not in text and "," in text and rows and len(rows[0]) == 2 and not _is_even([row[0] for row in rows]):
+        if "." not in text and "," in text and rows.shape[1] == 2 and not _is_even(rows[:, 0]):
             raise NoMetricsError("the commas could mark decimals or part columns. Put a header above the numbers.")
         runs = runs_of_values(rows, self._file_name, self._reading)
         if runs and others:
@@ -100,22 +101,27 @@ def bare_values_parser(head: str, file_name: str, reading: Reading) -> BareValue
     rows, others = _rows(head[:_SAMPLE].rstrip("eE+-"))
     if len(rows) < max(2 * len(others), 1):
         return None
-    if len(rows[0]) > 1 and find_layout(head):  # the columns have names after all
+    if rows.shape[1] > 1 and find_layout(head):  # the columns have names after all
         return None
     return BareValues(file_name, reading)
 
 
-def _rows(text: str) -> tuple[list[list[float]], list[str]]:
+def _rows(text: str) -> tuple[Floats, list[str]]:
     """The rows of numbers that have the usual length, and the other lines."""
-    text = _WRAPPER.sub("", _HEADER.sub("", text, 1))
+    text = _HEADER.sub("", text, 1)
+    text = _WRAPPER.sub("", text) if "(" in text else text
     if _LIST.match(text):
         text = _ROW_END.sub("\n", text.replace("\n", " ").replace("\r", " "))
+    with suppress(ValueError):  # the usual case, a number on each line
+        if "_" not in text:
+            return np.fromiter(map(float, text.splitlines()), np.float64).reshape(-1, 1), []
     lines = [line for line in text.splitlines() if line.strip(' \t,;"\0')]
     rows = [_NUMBER.findall(line) if _ONLY_NUMBERS.fullmatch(line + " ") else [] for line in lines]
     usual = max(Counter(map(len, filter(None, rows))).most_common(1), default=(1, 0))[0]
     others = [line for line, row in zip(lines, rows, strict=True) if len(row) != usual]
-    return [list(map(float, row)) for row in rows if len(row) == usual], others
+    return np.array([row for row in rows if len(row) == usual], np.float64).reshape(-1, usual), others
 
 
-def _is_even(values: list[float]) -> bool:
-    return len({later - earlier for earlier, later in pairwise(values)}) == 1 and values[0] < values[1]
+@np.errstate(all="ignore")
+def _is_even(values: Floats) -> bool:
+    return bool(len(np.unique(np.diff(values))) == 1 and values[0] < values[1])

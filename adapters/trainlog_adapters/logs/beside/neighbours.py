@@ -62,10 +62,8 @@ class Neighbours:
         processes count once.
         """
         name = log.path.name
-        alike = self._by_pattern.get(_pattern(name), {_job(name)})
-        if len(alike) == 1 and (header := self._headers.get(name)):
-            alike = self._by_header[header]
-        return sorted(alike, key=_in_numeric_order)
+        alike = self._by_pattern.get(_pattern(name), [_job(name)])
+        return self._by_header[header] if len(alike) == 1 and (header := self._headers.get(name)) else alike
 
     def is_last_job(self, log: File) -> bool:
         return self.jobs_like(log)[-1] == _job(log.path.name)
@@ -93,27 +91,29 @@ class Neighbours:
         return [name for name, file in self.files(names) if file.size]
 
     @cached_property
-    def _by_pattern(self) -> dict[str, set[str]]:
-        jobs = defaultdict(set)
-        for name in self._logs:
-            jobs[_pattern(name)].add(_job(name))
-        return dict(jobs)
+    def _by_pattern(self) -> dict[str, list[str]]:
+        return _jobs_by({name: _pattern(name) for name in self._logs})
 
     @cached_property
-    def _headers(self) -> dict[str, bytes]:
+    def _headers(self) -> dict[str, str]:
         tables = [name for name in self._logs if name.endswith((".csv", ".tsv"))]
         headers = {}
         for name, file in self.files(tables if len(tables) > 1 else ()):
             with suppress(OSError, SourceError):
-                headers[name] = file.head(_HEADER_BYTES).partition(b"\n")[0]
+                headers[name] = file.head(_HEADER_BYTES).partition(b"\n")[0].decode("latin-1")
         return headers
 
     @cached_property
-    def _by_header(self) -> dict[bytes, set[str]]:
-        jobs = defaultdict(set)
-        for name, header in self._headers.items():
-            jobs[header].add(_job(name))
-        return dict(jobs)
+    def _by_header(self) -> dict[str, list[str]]:
+        return _jobs_by(self._headers)
+
+
+def _jobs_by(keys: dict[str, str]) -> dict[str, list[str]]:
+    """From each log's key to each key's jobs."""
+    jobs = defaultdict(set)
+    for name, key in keys.items():
+        jobs[key].add(_job(name))
+    return {key: sorted(alike, key=_in_numeric_order) for key, alike in jobs.items()}
 
 
 def _job(name: str) -> str:
