@@ -6,16 +6,22 @@ from pathlib import Path
 
 from tests.support.environment import keep_trackers_quiet
 
-from . import against_peers, following, overheads, throughput
+from . import against_peers, following, other_trackers, overheads, throughput
 from .measure import ROOT
 
-TABLES = {"peers": against_peers, "overheads": overheads, "throughput": throughput, "follow": following}
+TABLES = {
+    "peers": against_peers,
+    "overheads": overheads,
+    "throughput": throughput,
+    "follow": following,
+    "trackers": other_trackers,
+}
 
 parser = argparse.ArgumentParser("python -m benchmarks", description="Prints the tables of docs/speed.md.")
 parser.add_argument("table", nargs="?", choices=TABLES, help="default: all")
 parser.add_argument("--scale", type=float, default=1, help="multiply the size of every input")
 parser.add_argument(
-    "--only", default="", help="peers: part of a job's title; throughput: readers, directions, shapes or large"
+    "--only", default="", help="peers, trackers: part of a title; throughput: readers, directions, shapes or large"
 )
 arguments = parser.parse_args()
 

@@ -15,13 +15,15 @@ ROOT = Path(__file__).resolve().parents[1]
 class Measure:
     seconds: float
     megabytes: float
+    processor_seconds: float = 0
 
 
 def measure(*command, environment=None):
     """Wall time with start-up, and the peak memory of the largest process."""
     # A child's peak would otherwise start from this process's size.
     report = "import os,subprocess as s,sys,time;t=time.perf_counter();p=s.Popen(sys.argv[1:],stdout=2);" + (
-        "_,status,usage=os.wait4(p.pid,0);print(time.perf_counter()-t,usage.ru_maxrss/1024);sys.exit(bool(status))"
+        "_,status,usage=os.wait4(p.pid,0);print(time.perf_counter()-t,usage.ru_maxrss/1024,usage[0]+usage[1]);"
+        "sys.exit(bool(status))"
     )
     os.sync()  # or its fsync would also wait for what the process before it left unwritten
     with tempfile.TemporaryFile() as output:

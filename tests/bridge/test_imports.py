@@ -53,7 +53,7 @@ def test_adapters_and_plugins_import_only_the_bridges_contracts():
 def test_no_adapter_imports_another():
     for module, imported in imports(ROOT / "adapters"):
         if imported[0] == "trainlog_adapters":
-            assert imported[1] in (module[1], "protowire", "blocklog", "http"), module
+            assert imported[1] in (module[1], "protowire", "blocklog", "http", "stores"), module
         assert imported[0] not in TRACKERS - {module[1]}, module
 
 

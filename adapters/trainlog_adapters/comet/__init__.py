@@ -1,0 +1,1 @@
+"""Comet's offline experiments as a source."""

@@ -1,0 +1,1 @@
+"""Neptune's Parquet export and its client's local queue as sources."""

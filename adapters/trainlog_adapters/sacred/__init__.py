@@ -1,0 +1,1 @@
+"""Sacred's file store as a source."""

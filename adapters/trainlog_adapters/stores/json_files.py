@@ -1,0 +1,64 @@
+"""JSON as Python programs write it, with NaN and Infinity."""
+
+from __future__ import annotations
+
+import json
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+
+from trainlog_export.errors import SourceError
+from trainlog_export.files import File
+from trainlog_export.model import Artifact
+
+MAX_LINE_BYTES = 2**30
+_BLOCK_BYTES = 2**21
+
+
+def loads(content: bytes | str) -> Any:
+    """Raises ValueError."""
+    try:
+        return orjson.loads(content)
+    except ValueError:
+        try:
+            return json.loads(content)
+        except RecursionError as error:
+            raise ValueError("nested too deep") from error
+
+
+def load(file: File | Artifact) -> Any:
+    with file.open() as stream:
+        return loads(stream.read())
+
+
+def load_whole_part(file: File | Artifact) -> tuple[Any, bool]:
+    """The document, or all of it that precedes a cut or a damaged place; and whether that is all."""
+    with file.open() as stream:
+        content = stream.read()
+    try:
+        return loads(content), True
+    except ValueError as error:
+        end = error.start if isinstance(error, UnicodeDecodeError) else getattr(error, "pos", len(content))
+    import jiter
+
+    # The value before the damage may lack digits.
+    whole = content[: max(content.rfind(b",", 0, end), 0)].removeprefix(BOM_UTF8)
+    return jiter.from_json(whole, partial_mode=True), False
+
+
+def line_batches(file: File | Artifact) -> Iterator[list[bytes]]:
+    """The lines that are not empty, a few thousand at a time."""
+    pieces: list[bytes] = []
+    with file.open() as stream:
+        while block := stream.read(_BLOCK_BYTES):
+            whole, found, rest = block.rpartition(b"\n")
+            if found:
+                yield list(filter(None, b"".join([*pieces, whole]).splitlines()))
+                pieces.clear()
+            pieces.append(rest)
+            if len(pieces) * _BLOCK_BYTES > MAX_LINE_BYTES:
+                raise SourceError(f"has a line of over {MAX_LINE_BYTES:,} bytes")
+    if last := b"".join(pieces).strip():
+        yield [last]

@@ -1,0 +1,1 @@
+"""SwanLab's local folders as a source."""

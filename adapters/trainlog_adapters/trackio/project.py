@@ -1,0 +1,65 @@
+"""What the two forms of a Trackio project have in common."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from trainlog_export.files import File
+
+from ..stores.builder import RunBuilder
+from ..stores.columns import Column
+
+
+class RunKey(NamedTuple):
+    id: str | None
+    """None in old files, where the name is all."""
+    name: str
+
+
+class Logged(NamedTuple):
+    """Some of what was logged under one name. The times are Unix times."""
+
+    name: str
+    steps: Column
+    values: Column
+    times: Column
+
+
+def stamp(path: Path) -> list[File]:
+    """Changes when the project does."""
+    return [File.at(each) for each in (path, path.with_name(f"{path.name}-wal")) if each.is_file()]
+
+
+class Project(ABC):
+    """Its methods raise `SourceError` for a damaged file."""
+
+    def __init__(self, file: File) -> None:
+        self.file, self.stamp = file, stamp(file.path)
+        self.name = file.path.stem
+
+    @abstractmethod
+    def is_trackio(self) -> bool: ...
+
+    @abstractmethod
+    def runs(self) -> list[RunKey]: ...
+
+    @abstractmethod
+    def logged(self, table: str, run: RunKey, builder: RunBuilder) -> Iterator[Logged]:
+        """From `metrics` or `system_metrics`, in the order of logging. The builder is told of damaged rows."""
+
+    @abstractmethod
+    def config(self, run: RunKey) -> dict[str, Any]:
+        """With `_Created`, if anything says when that was."""
+
+    @abstractmethod
+    def rows(self, table: str) -> list[dict[str, Any]]:
+        """All of a small table, such as `alerts`; nothing if there is none."""
+
+    @abstractmethod
+    def count(self, table: str) -> int: ...
+
+    def close(self) -> None:  # noqa: B027
+        pass

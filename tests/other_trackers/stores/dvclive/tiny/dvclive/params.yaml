@@ -1,0 +1,7 @@
+lr: 0.01
+model:
+  depth: 4
+  sizes:
+  - 8
+  - 16
+optimizer: adam
