@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.mlflow.runs import KEY, START, a_file, a_run, client_at, files_in, series, sink_at, stored_and_read, write
-from tests.support.mlflow import mlflow_server
+from tests.support.mlflow import mlflow_server, postgres_database
 from tests.support.servers import free_port
 from trainlog_adapters.mlflow.sink import open_sink
 from trainlog_adapters.mlflow.stores import sqlite as sqlite_store
@@ -162,11 +162,12 @@ def test_a_wrong_postgres_address_is_final_and_shows_no_password(password):
     assert "hunter2" not in str(raised.value)
 
 
-def test_files_that_only_a_server_could_store_are_refused(postgres, project):
-    with sink_at(postgres):
-        client_at(postgres).create_experiment(project, "mlflow-artifacts:/7")
-    with pytest.raises(DestinationError, match="server's address as --dest"):
-        write(postgres, project, a_run(artifacts=[a_file("a.txt", b"a")]))
+def test_files_that_only_a_server_could_store_are_refused():
+    with postgres_database() as postgres:
+        with sink_at(postgres):
+            client_at(postgres).create_experiment("live", "mlflow-artifacts:/1")
+        with pytest.raises(DestinationError, match="server's address as --dest"):
+            write(postgres, "p", a_run(artifacts=[a_file("a.txt", b"a")]))
 
 
 SHOW = """
@@ -243,3 +244,22 @@ def test_only_a_workspace_that_exists_is_written_and_read(sqlite, monkeypatch):
     assert stored_and_read(sqlite, "p")[0].detail.artifact_uri.startswith("s3://research/")
     monkeypatch.delenv("MLFLOW_WORKSPACE")
     assert [run.name for run in read(sqlite)] == ["outside"]
+
+
+def test_in_a_servers_database_new_experiments_keep_their_files_behind_that_server(sqlite, tmp_path):
+    client_at(sqlite).create_experiment("live", "mlflow-artifacts:/1")
+    (tmp_path / "store" / "mlartifacts").mkdir()
+    id = write(sqlite, "p", a_run(artifacts=[a_file("a.txt", b"a")]))
+    assert client_at(sqlite).get_experiment_by_name("p").artifact_location == "mlflow-artifacts:/2"
+    assert client_at(sqlite).get_run(id).info.artifact_uri == f"mlflow-artifacts:/2/{id}/artifacts"
+    assert (tmp_path / "store" / "mlartifacts" / "2" / id / "artifacts" / "a.txt").read_bytes() == b"a"
+
+
+def test_a_database_beside_its_source_puts_no_files_into_it(tmp_path):
+    client = client_at(tmp_path / "mlruns")
+    id = client.create_run("0").info.run_id
+    client.log_text(id, "a", "a.txt")
+    before = files_in(tmp_path / "mlruns")
+    [result] = export("mlruns", to="mlflow", dest="mlflow.db")
+    assert (result.id, files_in(tmp_path / "mlruns")) == (id, before)
+    assert (tmp_path / "mlflow-artifacts" / "0" / id / "artifacts" / "a.txt").read_text() == "a"

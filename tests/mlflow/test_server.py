@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+import requests
 
 from tests.mlflow.runs import KEY, a_file, a_run, client_at, history, points_of, series, sink_at, stored_and_read, write
 from tests.support.proxy import FAULTS, faulty_proxy
@@ -192,3 +193,13 @@ def test_finding_every_key_takes_no_further_request(server, project):
         before = proxy.counts.total()
         assert [len(sink.find(project, key)) for key in (KEY, "f" * 16)] == [1, 0]
         assert proxy.counts.total() == before
+
+
+def test_files_go_to_the_host_that_the_experiment_names(server, file_server, project, tmp_path_factory):
+    location = f"{file_server}/api/2.0/mlflow-artifacts/artifacts/elsewhere"
+    client_at(f"sqlite:///{next(tmp_path_factory.getbasetemp().glob('server*/mlflow.db'))}").create_experiment(
+        project, location
+    )
+    id = write(server, project, a_run(artifacts=[a_file("d/a.txt", b"a")]))
+    assert requests.get(f"{location}/{id}/artifacts/d/a.txt").content == b"a"
+    assert [file.path for file in stored_and_read(server, project)[1].artifacts] == ["d/a.txt"]

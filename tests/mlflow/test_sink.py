@@ -1,6 +1,8 @@
 import io
+import json
 import math
 import threading
+import uuid
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -25,7 +27,7 @@ from tests.mlflow.runs import (
 )
 from trainlog_export import export
 from trainlog_export.errors import DestinationError
-from trainlog_export.model import Artifact, Histogram, Image, Media
+from trainlog_export.model import COMMIT_TAG, PROGRAM_TAG, Artifact, ArtifactVersion, Histogram, Image, Media
 from trainlog_export.sink import Write
 from trainlog_export.source import Item
 
@@ -228,13 +230,59 @@ def test_an_experiment_that_another_machine_makes_at_the_last_moment_is_used(uri
     with sink_at(uri) as sink, sink_at(uri) as other:
         create = sink._store.create_experiment
 
-        def lose_the_race(name):
-            other._store.create_experiment(name)
+        def lose_the_race(*arguments):
+            other._store.create_experiment(*arguments)
             other._save()
-            create(name)
+            create(*arguments)
 
         monkeypatch.setattr(sink._store, "create_experiment", lose_the_race)
         id = sink.write(Write(project, KEY, "m", a_run(), a_run()))
         assert sink.flush() == {}
     [experiment] = [each for each in client_at(uri).search_experiments() if each.name == project]
     assert client_at(uri).get_run(id).info.experiment_id == experiment.experiment_id
+
+
+def test_tables_load_and_every_kind_of_file_comes_back(uri, project):
+    def table(step):
+        rows = [[step, math.nan, {"type": "image", "path": "../cat.png"}]] * 3
+        file = a_file("t.json", json.dumps({"columns": ["step", "score", "photo"], "data": rows}).encode())
+        return replace(file, kind="table", parts=(a_file("../cat.png", a_picture()),), details={"chart": {"x": "a"}})
+
+    kinds = ("chart", "audio", "video", "html", "mask", "boxes", "file")
+    media = [Media("val/best", step, START, table(step)) for step in (1, 2)]
+    media += [Media(kind, 3, START, replace(a_file(f"a.{kind}", b"x"), kind=kind)) for kind in kinds]
+    versions = [ArtifactVersion("weights", "v0", "model", "w", aliases=("best",), metadata={"a": 1})]
+    tags = {COMMIT_TAG: "abc", PROGRAM_TAG: "train.py"}
+    console = replace(a_file("output.log", b"hello"), kind="console")
+    run = a_run(media=media, artifacts=[console], artifact_versions=versions, tags=tags, source="~/wandb")
+
+    id = write(uri, project, run)
+
+    def described(item):
+        file = item.content
+        parts = [(part.path, content_of(part)) for part in file.parts]
+        return item.step, item.key, file.kind, Path(file.path).suffix, content_of(file), file.details, parts
+
+    back = stored_and_read(uri, project)[1]
+    assert sorted(map(described, back.media)) == sorted(map(described, media))
+    assert [(file.path, file.kind) for file in back.artifacts] == [("output.log", "console")]
+    assert (back.artifact_versions, back.tags, back.source) == (versions, tags, "~/wandb")
+    client = client_at(uri)
+    shown = client.get_run(id)
+    assert (shown.data.tags["mlflow.source.git.commit"], shown.data.tags["mlflow.source.name"]) == ("abc", "train.py")
+    loaded = client.load_table(shown.info.experiment_id, "tables/val~best+last.json")
+    assert loaded["step"].tolist() == [2, 2, 2]
+    assert Path(client.download_artifacts(id, loaded["photo"][0]["filepath"], ".")).read_bytes() == a_picture()
+
+
+def test_a_run_keeps_its_id_or_its_models_name_the_new_one(request, uri, project):
+    old = uuid.uuid4().hex
+    run = a_run(id=f"mlflow:{old}", artifacts=[a_file("model/MLmodel", f"run_id: {old}".encode())])
+
+    first, second = write(uri, project, run), write(uri, f"{project} again", run)
+
+    assert (first == old) == (request.node.callspec.params["uri"] in ("sqlite", "folder", "postgres"))
+    assert Path(client_at(uri).download_artifacts(second, "model/MLmodel", ".")).read_text() == f"run_id: {second}"
+    assert content_of(stored_and_read(uri, f"{project} again")[1].artifacts[0]) == f"run_id: {old}".encode()
+    with sink_at(uri) as sink:
+        assert sink.holds(project, Item("", id=run.id)) is None

@@ -8,9 +8,11 @@ from typing import cast
 
 import numpy as np
 
-from trainlog_export.model import Image, Run, Series, Status
+from trainlog_export.model import COMMIT_TAG, PROGRAM_TAG, REPOSITORY_TAG, Image, Run, Series, Status
 from trainlog_export.sink import Limits, NameRules
 
+from . import tables
+from .media_names import FILE_FOLDERS
 from .stores.entities import LARGEST_DOUBLE, OLD_TAG_LENGTH, Contents, Points, RunInfo, Traits
 
 ID_PREFIX = "mlflow:"
@@ -18,8 +20,16 @@ NAME, USER, NOTES, PARENT = "mlflow.runName", "mlflow.user", "mlflow.note.conten
 HAS_IMAGES, SCRIPT = "mlflow.loggedImages", "mlflow.source.name"
 SOURCE = "trainlog.read_from"
 GROUP, CHANGED_PARAM, HAS_FILES = "trainlog.group", "trainlog.params/", "trainlog.files"
-_OURS = r"trainlog\.((key|complete|mark|group|params|files|read_from)([./].*)?|project\..*)"
+_OURS = r"trainlog\.((key|complete|mark|group|params|files|read_from|original_id|new_ids|asset)([./].*)?|project\..*)"
 _MAPPED = re.compile("|".join([_OURS, *map(re.escape, (NAME, USER, NOTES, PARENT, HAS_IMAGES))]), re.DOTALL)
+_BOOKKEEPING = re.compile(r"mlflow\.(?!(source|project|docker|databricks)\.|git).*", re.DOTALL)
+_SHOWN_AS = {
+    SOURCE: SCRIPT,
+    PROGRAM_TAG: SCRIPT,
+    COMMIT_TAG: "mlflow.source.git.commit",
+    REPOSITORY_TAG: "mlflow.source.git.repoURL",
+}
+"""Tags that are repeated under the name at which MLflow's pages look. Of two for one name, the later wins."""
 NAME_LENGTH, PARAM_LENGTH = 250, 6000
 
 
@@ -41,6 +51,8 @@ def limits(traits: Traits) -> Limits:
         summary=False,
         sql_floats=traits.sql_floats,
         milliseconds=True,
+        kinds=frozenset(FILE_FOLDERS),
+        artifact_versions=True,
     )
 
 
@@ -60,23 +72,32 @@ def to_tags(run: Run, parent: str | None) -> dict[str, str]:
         PARENT: parent,
         GROUP: run.group,
         SOURCE: run.source[:OLD_TAG_LENGTH],
-        SCRIPT: SCRIPT not in run.tags and run.source[:OLD_TAG_LENGTH],
         HAS_IMAGES: any(isinstance(item.content, Image) for item in run.media),
-        HAS_FILES: bool(run.media or run.artifacts),
+        HAS_FILES: bool(run.media or run.artifacts or run.artifact_versions),
     }
-    return run.tags | {tag: str(value) for tag, value in fields.items() if value}
+    tags = run.tags | {tag: str(value) for tag, value in fields.items() if value}
+    return _shown_copies(tags) | tags | tables.listing_tag(run)
+
+
+def _shown_copies(tags: Mapping[str, str]) -> dict[str, str]:
+    return {shown: tags[key] for key, shown in _SHOWN_AS.items() if key in tags}
 
 
 def own_tags(tags: Mapping[str, str]) -> dict[str, str]:
     """The tags that are the run's own, and stand for none of its other fields."""
-    shows_source = SOURCE in tags and tags.get(SCRIPT) == tags[SOURCE]
-    return {
-        key: value for key, value in tags.items() if not (_MAPPED.fullmatch(key) or (key == SCRIPT and shows_source))
-    }
+    copies = _shown_copies(tags)
+    own = {key: value for key, value in tags.items() if not _MAPPED.fullmatch(key) and copies.get(key) != value}
+    return tables.without_our_entries(own)
+
+
+def is_bookkeeping(tag: str) -> bool:
+    """Whether this is one of MLflow's own tags that mean nothing to another tracker."""
+    return bool(_BOOKKEEPING.fullmatch(tag))
 
 
 def outdated_tags(held: Mapping[str, str], wanted: Mapping[str, str]) -> set[str]:
-    return (own_tags(held).keys() | (held.keys() & {NOTES, GROUP})) - wanted.keys()
+    removable = own_tags(held).keys() | (held.keys() & {NOTES, GROUP, *_SHOWN_AS.values()})
+    return {key for key in removable - wanted.keys() if key == NOTES or not is_bookkeeping(key)}
 
 
 def changed_params(params: Mapping[str, str], held: Mapping[str, str], tags: Mapping[str, str]) -> dict[str, str]:
@@ -111,6 +132,12 @@ def run_name(info: RunInfo) -> str:
     return info.tags.get(NAME) or info.name or info.id
 
 
+def own_id(run: Run) -> str:
+    """The id of a run that comes from MLflow; empty for any other."""
+    id = re.fullmatch(ID_PREFIX + "([0-9a-f]{32})", run.id or "")
+    return id[1] if id else ""
+
+
 def parent_id(info: RunInfo) -> str | None:
     return ID_PREFIX + info.tags[PARENT] if info.tags.get(PARENT) else None
 
@@ -137,4 +164,5 @@ def to_run(contents: Contents, project: str | None, sql_floats: bool) -> Run:
         start=seconds(info.start),
         end=seconds(info.end),
         skipped=contents.skipped,
+        left_behind=contents.left_behind,
     )

@@ -16,6 +16,8 @@ from collections.abc import Mapping
 from .stores.entities import OLD_TAG_LENGTH
 
 KEY, COMPLETE, MARK = "trainlog.key", "trainlog.complete", "trainlog.mark"
+CREATED = "trainlog.created"
+"""On an experiment that this tool made."""
 PART_LENGTH = OLD_TAG_LENGTH - 10
 
 

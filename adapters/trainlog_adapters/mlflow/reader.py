@@ -20,10 +20,12 @@ from trainlog_export.files import File, Folder
 from trainlog_export.model import Run
 from trainlog_export.source import Item, Reading
 
-from . import mapping, marks, media
+from . import mapping, marks
 from .formats import DATABASE, FOLDER, SERVER
-from .stores.addresses import local_path, scheme_of, sqlite_path
-from .stores.artifacts import SERVER_FOLDER, Artifacts, FolderArtifacts, Unreachable
+from .media_names import FOLDERS
+from .run_files import read_files
+from .stores.addresses import local_path, scheme_of, sqlite_path, without_secrets
+from .stores.artifacts import SERVER_FOLDER, Artifacts, FolderArtifacts
 from .stores.entities import Experiment, Points, RunInfo
 from .stores.folder import MODELS, TRASH, FolderStore, is_run, is_store, read_experiment, read_meta, read_run
 from .stores.opening import open_store
@@ -34,7 +36,6 @@ from .stores.store import Store
 Place: TypeAlias = File | Path | str
 """A SQLite file, the root of a file store, or a tracking URI."""
 
-_BOOKKEEPING = re.compile(r"mlflow\.(?!(source|project|docker|databricks)\.|git).*", re.DOTALL)
 _SIGNS_OF_FILES = {"mlflow.log-model.history", "mlflow.loggedArtifacts", mapping.HAS_IMAGES, mapping.HAS_FILES}
 _GONE = "artifact folders that are gone or out of reach"
 _CONSTANTS = {"True": True, "False": False, "None": None}
@@ -150,6 +151,7 @@ class Reader:
         for run in by_id.values():
             if run.deleted or experiment.deleted:
                 reading.skipped["deleted runs"] += 1
+                reading.left_behind.append(f"deleted run {mapping.run_name(run)} ({run.id}) of {experiment.name}")
                 continue
             parent = by_id.get(run.tags.get(mapping.PARENT, ""))
             items.append(
@@ -179,16 +181,15 @@ class Reader:
             run = mapping.to_run(contents, listed.project or None, store.traits().sql_floats)
         run.format = FOLDER if isinstance(store, FolderStore) else DATABASE if isinstance(store, SqlStore) else SERVER
         run.params = {key: typed(text) for key, text in run.params.items()}
-        run.tags = {key: value for key, value in run.tags.items() if not _BOOKKEEPING.fullmatch(key)}
+        run.tags = {key: value for key, value in run.tags.items() if not mapping.is_bookkeeping(key)}
         run.group = run.group or listed.parent_name
-        try:
-            if files := _find_files(store, contents.info):
+        expected = bool(contents.info.tags.keys() & _SIGNS_OF_FILES)
+        with _as_source_error():
+            if files := store.found_artifacts(contents.info.location, expected):
                 _add_files(run, files, reading)
             else:
                 run.skipped[_GONE] += 1
-        except (DestinationError, OSError) as error:
-            run.skipped[_GONE] += 1
-            run.warnings.append(f"its files are left out: {error}")
+                run.left_behind.append(f"any files at {without_secrets(contents.info.artifact_uri)} (not there)")
         return run
 
 
@@ -213,26 +214,13 @@ def _in_milliseconds(points: Points, start: int | None) -> Points:
 
 
 def _add_files(run: Run, files: Artifacts, reading: Reading) -> None:
-    folders = [""] if reading.artifacts else list(media.EXTENSIONS)
-    run.media, artifacts = media.read_files(files, dict(entry for folder in folders for entry in files.walk(folder)))
-    run.artifacts = artifacts if reading.artifacts else []
+    try:
+        read_files(run, files, [""] if reading.artifacts else FOLDERS)
+    except DestinationError as error:
+        run.skipped[_GONE] += 1
+        run.left_behind.append("its files")
+        run.warnings.append(f"its files are left out: {error}")
+    run.artifacts = run.artifacts if reading.artifacts else []
     if isinstance(files, FolderArtifacts) and files.links:
-        run.skipped["links among the artifacts"] += files.links
-
-
-def _find_files(store: Store, run: RunInfo) -> Artifacts | None:
-    """None if the run may have had files that cannot be reached."""
-    recorded = store.artifacts(run)
-    if not isinstance(recorded, FolderArtifacts | Unreachable):
-        return recorded
-    # MLflow makes a run's folder with its first file. So each place has a folder above it that must be there anyway.
-    places = [(moved, moved.parents[2])] if (moved := store.moved_artifacts(run)) else []
-    # A store from elsewhere must not be able to point us at any folder of this machine.
-    if isinstance(recorded, FolderArtifacts) and recorded.root.parts[-2:] == (run.id, "artifacts"):
-        location = recorded.root.absolute().parents[1]
-        places.append((recorded.root, location.parent.parent if location.name == run.experiment_id else location))
-    for folder, _ in places:
-        if folder.is_dir() and any(folder.iterdir()):
-            return FolderArtifacts(folder)
-    had_none = any(above.is_dir() for _, above in places) and not run.tags.keys() & _SIGNS_OF_FILES
-    return Unreachable() if had_none else None
+        run.skipped["links among the artifacts"] += len(files.links)
+        run.left_behind += [f"file {path} (a link)" for path in files.links]

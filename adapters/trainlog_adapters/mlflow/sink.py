@@ -5,25 +5,22 @@ from __future__ import annotations
 import logging
 import os
 import zlib
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain
 from pathlib import Path
 
 from trainlog_export.errors import DestinationError, TrainlogError, TransientError
-from trainlog_export.model import Artifact, Run
+from trainlog_export.model import Run
 from trainlog_export.sink import DEFAULT_PROJECT, Limits, Sink, Stored, Target, Write
 from trainlog_export.source import Item
 
-from . import mapping, marks, media
+from . import mapping, marks, references, run_files
 from .index import Index
 from .stores.entities import Experiment, RunInfo
 from .stores.opening import open_store
 from .stores.store import Store
-from .threads import in_threads
 
 FLUSH_TRIES = 4
 
@@ -107,16 +104,20 @@ class MlflowSink(Sink):
             return None
         id = item.id.removeprefix(mapping.ID_PREFIX)
         with self._explained():
-            return id if id in self._index.all_runs(project) else None
+            run = self._index.all_runs(project).get(id)
+        # A copy that kept its id is not the run itself, and must be extended as any other.
+        return id if run and run.tags.get(references.ORIGINAL_ID) != id else None
 
     def read(self, project: str, stored: Stored) -> Run:
         with self._explained():
             contents = self._store.contents(stored.detail)
+            info, old_ids = contents.info, references.reverse(references.new_ids(contents.info))
+            contents = replace(contents, info=replace(info, tags=references.in_tags(info.tags, old_ids)))
             run = mapping.to_run(contents, project, self.limits.sql_floats)
             # Exporting plain logs must not need the credentials for the experiment's bucket.
-            if mapping.HAS_FILES in contents.info.tags:
-                files = self._store.artifacts(contents.info)
-                run.media, run.artifacts = media.read_files(files, dict(files.walk()))
+            if mapping.HAS_FILES in info.tags:
+                run_files.read_files(run, self._store.artifacts(info.location))
+                run.artifacts = [references.in_file(file, old_ids) for file in run.artifacts]
         return run
 
     def write(self, write: Write) -> str:
@@ -177,7 +178,7 @@ class MlflowSink(Sink):
             self._store.flush()
             try:
                 if not self._index.experiment(name, afresh=True):
-                    self._store.create_experiment(name)
+                    self._store.create_experiment(name, {marks.CREATED: "true", marks.project_tag(name): name})
                     self._save()
             except (DestinationError, OSError):
                 self._store.close()
@@ -194,9 +195,9 @@ class MlflowSink(Sink):
             {key: mapping.to_points(series, self.limits.sql_floats) for key, series in metrics.items()},
             write.progress,
         )
-        if write.new.media or write.new.artifacts:
+        if run_files.has_files_to_write(whole, write.new):
             self._save()  # Files must not be left without their run, nor a database locked while they are copied.
-            self._write_files(run, write)
+            run_files.write_files(store.artifacts(run.location), whole, write.new, references.new_ids(run))
         end = None if whole.status == "running" else mapping.milliseconds(whole.end)
         run = replace(run, status=whole.status.upper(), end=end, tags=run.tags | {marks.COMPLETE: "true"})
         store.update_run(run)
@@ -209,9 +210,11 @@ class MlflowSink(Sink):
         earlier = self._index.under_key(write.project, write.key)
         number = marks.read_key(earlier[-1].tags)[1] + 1 if earlier else 1
         tags = {marks.KEY: f"{write.key}.{number}"} | marks.mark_tags(write.mark, {}) | _tags_of(write)
+        id = mapping.own_id(whole)
+        tags |= {references.ORIGINAL_ID: id} if id else {}
         start = mapping.milliseconds(whole.start)
         run = self._store.create_run(
-            experiment, RunInfo("", experiment.id, whole.name, whole.owner, "RUNNING", start, tags=tags)
+            experiment, RunInfo(id, experiment.id, whole.name, whole.owner, "RUNNING", start, tags=tags)
         )
         self._store.log(run, whole.params, {})
         return run
@@ -224,7 +227,8 @@ class MlflowSink(Sink):
             raise TransientError(f"the run {run.id} was deleted from {self.address} just now.")
         mark, whole = marks.mark_tags(write.mark, run.tags), write.run
         self._store.log(run, {}, mark)
-        tags = _tags_of(write) | mapping.changed_params(whole.params, held, run.tags)
+        tags = references.in_tags(_tags_of(write), references.new_ids(run))
+        tags |= mapping.changed_params(whole.params, held, run.tags)
         if run.tags.get(mapping.USER, run.user):  # Over REST the user cannot be changed, but this tag overrules it.
             tags[mapping.USER] = whole.owner
         # A tag that someone has added since the listing may be unknown to the bridge.
@@ -238,21 +242,6 @@ class MlflowSink(Sink):
             {key: value for key, value in tags.items() if run.tags.get(key) != value},
         )
         return replace(run, tags={key: value for key, value in run.tags.items() if key not in outdated} | mark | tags)
-
-    def _write_files(self, run: RunInfo, write: Write) -> None:
-        files, stems = self._store.artifacts(run), media.stems(write.run.media)
-
-        # Items at one step are told apart by their order, so a later one must not be there before an earlier one.
-        at_step: dict[tuple[str, int], list[Iterable[Artifact]]] = defaultdict(list)
-        for item in write.new.media:
-            at_step[item.key, item.step].append(media.as_files(item, stems[item]))
-
-        def put(sequence: Iterable[Artifact]) -> None:
-            for file in sequence:
-                files.put(file)
-
-        sequences = [*map(chain.from_iterable, at_step.values()), *([file] for file in write.new.artifacts)]
-        in_threads(put, sequences, files.in_flight)
 
     def _abandon(self, write: Write, status: str) -> None:
         """End what a failed write left running. Its id may never have reached us, so it is looked up."""

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import inspect
 import shutil
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
+from urllib.parse import urlsplit
 
 from trainlog_export.errors import DestinationError, TrainlogError
+from trainlog_export.files import File
 from trainlog_export.model import Artifact
 from trainlog_export.writing import safe_file_name, written_atomically
 
 from .addresses import local_path, scheme_of, without_secrets
-from .entities import RunInfo
+from .entities import Location
 
 SERVER_FOLDER = "mlartifacts"
 
@@ -36,12 +39,15 @@ class Artifacts(ABC):
     def put(self, file: Artifact) -> None:
         """Store the file, whole or not at all."""
 
-    def walk(self, folder: str = "") -> Iterator[tuple[str, int]]:
+    def file(self, path: str, size: int) -> Artifact:
+        return Artifact(path, size, partial(self.open, path))
+
+    def walk(self, folder: str = "") -> Iterator[Artifact]:
         for path, size in sorted(self.entries(folder)):
             if size is None:
                 yield from self.walk(path)
             else:
-                yield path, size
+                yield self.file(path, size)
 
 
 def is_served(uri: str) -> bool:
@@ -55,18 +61,22 @@ def artifacts_at(uri: str) -> Artifacts:
     return Unreachable() if is_served(uri) else RepositoryArtifacts(uri)
 
 
-def place_beside(store: Path, run: RunInfo) -> Path:
-    """Where the run's files are if their folder lies beside the store: under its old name, or under a server's."""
-    names = [] if is_served(run.artifact_uri) else PurePosixPath(run.artifact_uri.replace("\\", "/")).parts[-4:-3]
-    parts = (*(names or [SERVER_FOLDER]), run.experiment_id, run.id, "artifacts")
+def place_beside(store: Path, location: Location) -> Path:
+    """Where the files are if their folder lies beside the store: under its old name, or under a server's."""
+    depth, recorded = len(location.parts), PurePosixPath(location.uri.replace("\\", "/")).parts
+    if scheme_of(location.uri) == "mlflow-artifacts":
+        parts = (SERVER_FOLDER, *PurePosixPath(urlsplit(location.uri).path.lstrip("/")).parts)
+    else:
+        names = () if is_served(location.uri) else recorded[-depth - 1 : -depth]
+        parts = (*(names or [SERVER_FOLDER]), *location.parts)
     return store.parent.joinpath(*map(safe_file_name, parts))
 
 
 class FolderArtifacts(Artifacts):
     def __init__(self, root: Path) -> None:
         self.root = root
-        self.links = 0
-        """How many were passed over: a link may lead to anything on this machine."""
+        self.links: list[str] = []
+        """Those that were passed over: a link may lead to anything on this machine."""
 
     def entries(self, folder: str) -> Iterator[tuple[str, int | None]]:
         if not (self.root / folder).is_dir():
@@ -74,11 +84,14 @@ class FolderArtifacts(Artifacts):
         for entry in (self.root / folder).iterdir():
             path = f"{folder}/{entry.name}".lstrip("/")
             if entry.is_symlink():
-                self.links += 1
+                self.links.append(path)
             elif entry.is_dir():
                 yield path, None
             elif entry.is_file() and not entry.match(".trainlog-*.part"):
                 yield path, entry.stat().st_size
+
+    def file(self, path: str, size: int) -> Artifact:
+        return Artifact(path, size, partial(self.open, path), modified=File.at(self.root / path).modified)
 
     def open(self, path: str) -> IO[bytes]:
         return (self.root / path).open("rb")
@@ -111,14 +124,19 @@ class RepositoryArtifacts(Artifacts):
 
     in_flight = 4
 
-    def __init__(self, uri: str) -> None:
-        self._uri = uri
+    def __init__(self, uri: str, tracking_uri: str | None = None) -> None:
+        self._uri, self._tracking_uri = uri, tracking_uri
 
     @cached_property
     def _repository(self) -> Any:
         from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+        from mlflow.utils.uri import add_databricks_profile_info_to_artifact_uri
 
-        return get_artifact_repository(self._uri)
+        if not self._tracking_uri:
+            return get_artifact_repository(self._uri)
+        uri = add_databricks_profile_info_to_artifact_uri(self._uri, self._tracking_uri)
+        takes_server = "tracking_uri" in inspect.signature(get_artifact_repository).parameters
+        return get_artifact_repository(uri, **({"tracking_uri": self._tracking_uri} if takes_server else {}))
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -11,9 +11,10 @@ from typing import Any
 
 from trainlog_export.errors import DestinationError, TrainlogError
 
-from .addresses import scheme_of, without_secrets
+from .addresses import local_path, scheme_of, without_secrets
+from .artifacts import Artifacts, RepositoryArtifacts
 from .batches import point_batches, shares, text_batches
-from .entities import OLD_TAG_LENGTH, Contents, Experiment, Points, Progress, RunInfo, Traits, as_points
+from .entities import OLD_TAG_LENGTH, Contents, Experiment, Location, Points, Progress, RunInfo, Traits, as_points
 from .store import Store, tag_filter, ui_command
 
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
@@ -24,6 +25,11 @@ class ClientStore(Store):
 
     def __init__(self, uri: str, path: Path | None = None) -> None:
         self._uri, self.address, self.path = uri, without_secrets(uri), path
+        self._name_prefix = "/Shared/" if scheme_of(uri) == "databricks" else ""
+
+    def _full_name(self, name: str) -> str:
+        """Databricks takes only absolute paths as the names of experiments."""
+        return name if name.startswith("/") else self._name_prefix + name
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -100,7 +106,7 @@ class ClientStore(Store):
         return list(map(_experiment, self._pages("search_experiments")))
 
     def experiment(self, name: str) -> Experiment | None:
-        found = self._call("get_experiment_by_name", name)
+        found = self._call("get_experiment_by_name", self._full_name(name))
         return _experiment(found) if found else None
 
     def runs(self, experiments: Sequence[Experiment], with_tag: str | None = None) -> Iterable[RunInfo]:
@@ -123,8 +129,20 @@ class ClientStore(Store):
         }
         return Contents(_run(found), dict(found.data.params), metrics)
 
-    def create_experiment(self, name: str) -> None:
-        self._call("create_experiment", name)
+    def artifacts(self, location: Location) -> Artifacts:
+        if local_path(location.uri) or scheme_of(self._uri) in _DATABASES:
+            return super().artifacts(location)
+        return RepositoryArtifacts(location.uri, self._uri)
+
+    def create_experiment(self, name: str, tags: Mapping[str, str]) -> None:
+        self._call("create_experiment", self._full_name(name), tags=dict(tags))
+
+    def set_experiment_tags(self, experiment: Experiment, tags: Mapping[str, str | None]) -> None:
+        for key, value in tags.items():
+            if value is None:
+                self._call("delete_experiment_tag", experiment.id, key)
+            else:
+                self._call("set_experiment_tag", experiment.id, key, value)
 
     def create_run(self, experiment: Experiment, run: RunInfo) -> RunInfo:
         made = self._call("create_run", experiment.id, run.start, dict(run.tags), run.name).info
@@ -174,7 +192,8 @@ class ClientStore(Store):
 
 
 def _experiment(found: Any) -> Experiment:
-    return Experiment(found.experiment_id, found.name, found.artifact_location, found.lifecycle_stage == "deleted")
+    deleted = found.lifecycle_stage == "deleted"
+    return Experiment(found.experiment_id, found.name, found.artifact_location, deleted, dict(found.tags))
 
 
 def _run(found: Any) -> RunInfo:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import configparser
 import os
+import posixpath
 import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
+from importlib.metadata import entry_points
 from pathlib import Path
 from typing import IO, Any
 from urllib.parse import unquote, urlsplit
@@ -30,7 +32,7 @@ def _is_set(variable: str) -> bool:
 
 class Connection:
     def __init__(self, url: str) -> None:
-        self._given, self.url = url, without_secrets(url).partition("#")[0].rstrip("/")
+        self.given, self.url = url, without_secrets(url).partition("#")[0].rstrip("/")
 
     @cached_property
     def _server(self) -> Server:
@@ -45,6 +47,10 @@ class Connection:
             warnings.simplefilter("once", InsecureRequestWarning)
         if workspace := os.environ.get("MLFLOW_WORKSPACE"):
             session.headers["X-MLFLOW-WORKSPACE"] = workspace
+        if entry_points(group="mlflow.request_header_provider"):
+            from mlflow.tracking.request_header.registry import resolve_request_headers
+
+            session.headers.update(resolve_request_headers())
         return server
 
     def _auth(self) -> Any:
@@ -56,7 +62,7 @@ class Connection:
             from mlflow.tracking.request_auth.registry import fetch_auth
 
             return fetch_auth(plugin)
-        saved, given = configparser.ConfigParser(interpolation=None), urlsplit(self._given)
+        saved, given = configparser.ConfigParser(interpolation=None), urlsplit(self.given)
         saved.read(Path.home() / ".mlflow" / "credentials")
         login = tuple(
             (unquote(in_url or "") or os.environ.get(name) or saved.get("mlflow", name, fallback="")).encode()
@@ -110,9 +116,11 @@ class Connection:
         return Refusal(message, reply.status_code, code)
 
     def ask(self, method: str, endpoint: str, **fields: Any) -> dict[str, Any]:
-        """One try of an endpoint of the tracking API."""
+        """One try of an endpoint: a whole path, or one below that of the tracking API."""
         fields = {name: value for name, value in fields.items() if value is not None}
-        reply = self.send(method, f"/api/2.0/mlflow/{endpoint}", **{"params" if method == "GET" else "json": fields})
+        reply = self.send(
+            method, posixpath.join("/api/2.0/mlflow", endpoint), **{"params" if method == "GET" else "json": fields}
+        )
         try:
             return dict(reply.json())
         except (ValueError, TypeError) as error:
@@ -123,6 +131,14 @@ class Connection:
 
     def call(self, method: str, endpoint: str, repeatable: bool = True, **fields: Any) -> dict[str, Any]:
         return retried(lambda: self.ask(method, endpoint, **fields), repeatable)
+
+    def pages(self, method: str, endpoint: str, field: str, **fields: Any) -> Iterator[dict[str, Any]]:
+        while True:
+            page = self.call(method, endpoint, **fields)
+            yield from page.get(field, ())
+            if not page.get("next_page_token"):
+                return
+            fields["page_token"] = page["next_page_token"]
 
     def close(self) -> None:
         if "_server" in vars(self):

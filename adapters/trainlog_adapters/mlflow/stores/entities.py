@@ -6,7 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -24,6 +24,23 @@ class Experiment:
     name: str
     artifact_location: str
     deleted: bool = False
+    tags: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Location:
+    """Where the files of a run, a logged model or a trace are."""
+
+    uri: str
+    experiment_id: str
+    id: str
+    kind: Literal["", "models", "traces"] = ""
+    """The folder between the experiment's and its own; a run has none."""
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        """The path below the root of all experiments, as MLflow lays it out."""
+        return (*filter(None, (self.experiment_id, self.kind, self.id)), "artifacts")
 
 
 @dataclass(frozen=True)
@@ -42,6 +59,10 @@ class RunInfo:
     tags: dict[str, str] = field(default_factory=dict)
     version: str = ""
     """In a listing, a text that changes when points are logged."""
+
+    @property
+    def location(self) -> Location:
+        return Location(self.artifact_uri, self.experiment_id, self.id)
 
 
 class Points(NamedTuple):
@@ -84,6 +105,7 @@ class Contents:
     params: dict[str, str]
     metrics: dict[str, Points]
     skipped: Counter[str] = field(default_factory=Counter)
+    left_behind: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import shutil
+import threading
 import time
 import uuid
 from collections import Counter
@@ -18,7 +19,7 @@ from trainlog_export.writing import written_atomically
 
 from .addresses import local_path
 from .artifacts import is_served, place_beside
-from .entities import Contents, Experiment, Points, Progress, RunInfo, Traits
+from .entities import Contents, Experiment, Location, Points, Progress, RunInfo, Traits
 from .metric_files import metric_lines, parse_metric
 from .store import Store, ui_command
 
@@ -58,7 +59,7 @@ def read_experiment(folder: Path) -> Experiment | None:
     if not meta.keys() >= {"experiment_id", "name", "artifact_location"} or "model_id" in meta:
         return None
     deleted = meta.get("lifecycle_stage") == "deleted" or folder.parent.name == TRASH
-    return Experiment(folder.name, meta["name"], meta["artifact_location"], deleted)
+    return Experiment(folder.name, meta["name"], meta["artifact_location"], deleted, read_texts(folder / "tags"))
 
 
 def is_store(root: Path) -> bool:
@@ -86,7 +87,7 @@ def _key_files(folder: Path, prefix: str = "") -> Iterator[tuple[str, Path]]:
             yield from _key_files(entry, f"{prefix}{entry.name}/")
 
 
-def _texts(folder: Path) -> dict[str, str]:
+def read_texts(folder: Path) -> dict[str, str]:
     return {key: file.read_bytes().decode(errors="replace") for key, file in _key_files(folder)}
 
 
@@ -127,7 +128,11 @@ class FolderStore(Store):
         if with_tag:  # With plain strings, since this may look at every run of a large store.
             tagged = (name for name in os.listdir(folder) if os.path.exists(f"{folder}/{name}/tags/{with_tag}"))
             return [folder / name for name in sorted(tagged)]
-        return [entry for entry in _folders(folder) if entry.name not in _NOT_RUNS and not entry.name.startswith(".")]
+        return [
+            entry
+            for entry in _folders(folder)
+            if entry.name not in (*_NOT_RUNS, "tags") and not entry.name.startswith(".")
+        ]
 
     def runs(self, experiments: Sequence[Experiment], with_tag: str | None = None) -> Iterator[RunInfo]:
         for folder in (folder for each in experiments for folder in self._run_folders(each, with_tag)):
@@ -138,16 +143,18 @@ class FolderStore(Store):
     def details(self, run: RunInfo) -> tuple[RunInfo, dict[str, str]]:
         if not (now := read_run(self._folder(run))):
             raise DestinationError(f"{self.address} no longer has the run {run.id}. Run the export again.")
-        return now, _texts(self._folder(run) / "params")
+        return now, read_texts(self._folder(run) / "params")
 
     def contents(self, run: RunInfo) -> Contents:
         contents = Contents(*self.details(run), {})
         if not contents.info.artifact_uri:
             contents.skipped["damaged meta.yaml files"] += 1
+            contents.left_behind.append("its status, start and end (meta.yaml is damaged)")
         for key, file in _key_files(self._folder(run) / "metrics"):
             contents.metrics[key], damaged = parse_metric(file.read_bytes())
             if damaged:
                 contents.skipped["damaged records"] += damaged
+                contents.left_behind.append(f"{damaged:,} damaged lines of the metric {key}")
         return contents
 
     def left_out(self, experiments: Sequence[Experiment]) -> Counter[str]:
@@ -157,49 +164,67 @@ class FolderStore(Store):
                 counts[kind] += len(_entries(self.path / experiment.id / name))
         return +counts
 
-    def moved_artifacts(self, run: RunInfo) -> Path:
-        return place_beside(self.path, run) if is_served(run.artifact_uri) else self._folder(run) / "artifacts"
+    def moved_artifacts(self, location: Location) -> Path:
+        if is_served(location.uri):
+            return place_beside(self.path, location)
+        return self._experiment_folder(location.experiment_id).joinpath(*location.parts[1:])
+
+    def artifact_location(self, experiment: Experiment) -> str:
+        """Where the files of the experiment's new runs, models and traces go."""
+        location = experiment.artifact_location
+        return (
+            (self.path / experiment.id).as_uri()
+            if local_path(location) or is_served(location)
+            else location.rstrip("/")
+        )
+
+    def has_folder(self, *parts: str) -> bool:
+        """Whether any experiment, deleted or not, has this path."""
+        roots = [root for root in (self.path, self.path / TRASH) if root.is_dir()]
+        return any(os.path.exists(os.path.join(root, name, *parts)) for root in roots for name in os.listdir(root))
 
     def create(self) -> None:
         (self.path / TRASH).mkdir(parents=True, exist_ok=True)
-        self._write_experiment("0", "Default")
+        self._write_experiment("0", "Default", {})
 
-    def create_experiment(self, name: str) -> None:
+    def create_experiment(self, name: str, tags: Mapping[str, str]) -> None:
         # With an id made from the name, the next try fills the folder that a kill left empty.
         id = int.from_bytes(hashlib.sha256(ascii(name).encode()).digest()[:7]) + 10**17
         while (self.path / str(id) / META).exists() or (self.path / TRASH / str(id)).exists():
             if (there := read_experiment(self.path / str(id))) and there.name == name:
                 return
             id += 1
-        self._write_experiment(str(id), name)
+        self._write_experiment(str(id), name, tags)
 
-    def _write_experiment(self, id: str, name: str) -> None:
+    def _write_experiment(self, id: str, name: str, tags: Mapping[str, str]) -> None:
         folder, now = self.path / id, time.time_ns() // 1_000_000
         folder.mkdir(exist_ok=True)
+        write_texts(folder, "tags", tags)
         fields = {"experiment_id": id, "name": name, "artifact_location": folder.as_uri(), "lifecycle_stage": "active"}
-        _write_meta(folder, fields | {"creation_time": now, "last_update_time": now})
+        write_meta(folder, fields | {"creation_time": now, "last_update_time": now})
+
+    def set_experiment_tags(self, experiment: Experiment, tags: Mapping[str, str | None]) -> None:
+        write_texts(self.path / experiment.id, "tags", tags)
 
     def create_run(self, experiment: Experiment, run: RunInfo) -> RunInfo:
-        run, location = replace(run, id=uuid.uuid4().hex), experiment.artifact_location
-        if local_path(location) or is_served(location):
-            location = (self.path / experiment.id).as_uri()
-        run = replace(run, artifact_uri=f"{location.rstrip('/')}/{run.id}/artifacts")
+        id = run.id if run.id and not self.has_folder(run.id) else uuid.uuid4().hex
+        run = replace(run, id=id, artifact_uri=f"{self.artifact_location(experiment)}/{id}/artifacts")
         # MLflow passes over a folder that has no meta.yaml of its own.
         staging = self.path / experiment.id / f".trainlog-{hashlib.sha256(ascii(run.tags).encode()).hexdigest()[:16]}"
         shutil.rmtree(staging, ignore_errors=True)
         try:
             for name in ("metrics", "params", "artifacts"):
                 (staging / "run" / name).mkdir(parents=True)
-            _write_texts(staging / "run", "tags", run.tags)
-            _write_meta(staging / "run", _run_meta(run))
+            write_texts(staging / "run", "tags", run.tags)
+            write_meta(staging / "run", _run_meta(run))
             (staging / "run").rename(self._folder(run))
         finally:
             shutil.rmtree(staging, ignore_errors=True)
         return run
 
     def log(self, run: RunInfo, params: Mapping[str, str], tags: Mapping[str, str]) -> None:
-        _write_texts(self._folder(run), "tags", tags)
-        _write_texts(self._folder(run), "params", params)
+        write_texts(self._folder(run), "tags", tags)
+        write_texts(self._folder(run), "params", params)
 
     def log_points(self, run: RunInfo, metrics: Mapping[str, Points], progress: Progress) -> None:
         staged = self._folder(run) / ".trainlog.part"
@@ -221,8 +246,7 @@ class FolderStore(Store):
                 staged.unlink(missing_ok=True)
 
     def delete_tags(self, run: RunInfo, keys: Iterable[str]) -> None:
-        for key in keys:
-            (self._folder(run) / "tags" / key).unlink(missing_ok=True)
+        write_texts(self._folder(run), "tags", dict.fromkeys(keys))
 
     def update_run(self, run: RunInfo) -> None:
         self._update_meta(run, run_name=run.name, user_id=run.user, status=STATUSES[run.status], end_time=run.end)
@@ -234,7 +258,7 @@ class FolderStore(Store):
         import yaml
 
         folder = self._folder(run)
-        _write_meta(folder, yaml.load((folder / META).read_bytes(), yaml.CSafeLoader) | changes)
+        write_meta(folder, yaml.load((folder / META).read_bytes(), yaml.CSafeLoader) | changes)
 
     def how_to_view(self, experiments: Iterable[Experiment]) -> list[str]:
         return [f"MLFLOW_ALLOW_FILE_STORE=true {ui_command(self.path.as_uri())}"]
@@ -255,7 +279,7 @@ def read_run(folder: Path) -> RunInfo | None:
         _integer(meta.get("end_time")),
         meta.get("lifecycle_stage") == "deleted",
         meta.get("artifact_uri", ""),
-        _texts(folder / "tags"),
+        read_texts(folder / "tags"),
     )
 
 
@@ -277,18 +301,24 @@ def _run_meta(run: RunInfo) -> dict[str, Any]:
     }
 
 
-def _write_meta(folder: Path, fields: Mapping[str, Any]) -> None:
+def write_meta(folder: Path, fields: Mapping[str, Any]) -> None:
     import yaml
 
     with written_atomically(folder / META) as stream:
         stream.write(yaml.dump(fields, Dumper=yaml.CSafeDumper).encode())
 
 
-def _write_texts(run: Path, kind: str, texts: Mapping[str, str]) -> None:
-    # Not beside its target, where MLflow would take it for a key.
-    staged = run / ".trainlog.part"
+def write_texts(owner: Path, kind: str, texts: Mapping[str, str | None]) -> None:
+    """Set the tags, params or other texts in a sub-folder, in order. None deletes one."""
+    # Not beside its target, where MLflow would take it for a key. Other processes may be at work on an experiment.
+    staged = owner / f".trainlog-{os.getpid()}-{threading.get_ident()}.part"
     for key, text in texts.items():
-        file = run / kind / key
+        file = owner / kind / key
+        if ".." in Path(key).parts or not file.is_relative_to(owner / kind):
+            raise DestinationError(f"{key!r} cannot be the name of a file in {owner / kind}.")
+        if text is None:
+            file.unlink(missing_ok=True)
+            continue
         file.parent.mkdir(parents=True, exist_ok=True)
         staged.write_bytes(text.encode())
         staged.replace(file)

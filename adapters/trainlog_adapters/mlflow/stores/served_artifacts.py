@@ -1,4 +1,4 @@
-"""The files of a run on a tracking server."""
+"""Files that are reached through a tracking server."""
 
 from __future__ import annotations
 
@@ -6,63 +6,87 @@ import mimetypes
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from functools import partial
-from typing import IO
-from urllib.parse import quote, urlsplit
+from typing import IO, Any
+from urllib.parse import quote
 
 from trainlog_export.errors import DestinationError
 from trainlog_export.model import Artifact
 
 from ...http import retried
-from .artifacts import Artifacts, artifacts_at, is_served
+from .artifacts import Artifacts, artifacts_at
 from .connection import Connection
-from .entities import RunInfo
+from .entities import Location
 
-_PROXY = "/api/2.0/mlflow-artifacts/artifacts"
+PROXY = "/api/2.0/mlflow-artifacts/artifacts"
 
 
-class ServedArtifacts(Artifacts):
+class ProxiedArtifacts(Artifacts):
+    """Files at `mlflow-artifacts:/ROOT`, which the server moves to and from its own storage."""
+
     in_flight = 4
 
-    def __init__(self, connection: Connection, run: RunInfo) -> None:
-        self._connection, self._run = connection, run
-        self._shares_disk = False
+    def __init__(self, connection: Connection, root: str) -> None:
+        self._connection, self._root = connection, root.strip("/")
 
     def entries(self, folder: str) -> Iterator[tuple[str, int | None]]:
-        token = None
-        while token != "":
-            page = self._connection.call(
-                "GET", "artifacts/list", run_id=self._run.id, path=folder or None, page_token=token
-            )
-            for file in page.get("files", ()):
-                yield file["path"], None if file.get("is_dir") else int(file.get("file_size", 0))
-            token = page.get("next_page_token", "")
+        listing = partial(self._connection.ask, "GET", PROXY, path=f"{self._root}/{folder}".rstrip("/"))
+        for file in retried(listing).get("files", ()):
+            yield f"{folder}/{file['path']}".lstrip("/"), _size(file)
 
     def open(self, path: str) -> AbstractContextManager[IO[bytes]]:
-        return self._connection.download("/get-artifact", path, params={"run_uuid": self._run.id, "path": path})
+        return self._connection.download(f"{PROXY}/{self._root}/{quote(path)}", path)
 
     def put(self, file: Artifact) -> None:
-        if is_served(self._run.artifact_uri):
-            retried(partial(self._upload, file))
-            return
-        # The server expects its clients to write to its own disk.
-        artifacts_at(self._run.artifact_uri).put(file)
-        self._shares_disk = self._shares_disk or file.path in dict(self.entries(file.path.rpartition("/")[0]))
-        if not self._shares_disk:
-            raise DestinationError(
-                f"{self._connection.url} keeps this experiment's files in {self._run.artifact_uri} on its own disk, "
-                "and takes no uploads for it. Run the export on that machine, or choose another --project."
-            )
+        retried(partial(self._upload, file))
 
     def _upload(self, file: Artifact) -> None:
-        root = urlsplit(self._run.artifact_uri).path.rpartition(_PROXY)[2].strip("/")
         kind = mimetypes.guess_type(file.path)[0] or "application/octet-stream"
         with file.open() as content:
             self._connection.send(
                 "PUT",
-                f"{_PROXY}/{root}/{quote(file.path)}",
+                f"{PROXY}/{self._root}/{quote(file.path)}",
                 data=_Sized(content, file) if file.size else b"",
                 headers={"Content-Type": kind},
             )
+
+
+class ServerDiskArtifacts(Artifacts):
+    """Files of a run or a logged model on the server's own disk. It hands them out, but takes no uploads."""
+
+    in_flight = 4
+
+    def __init__(self, connection: Connection, location: Location) -> None:
+        self._connection, self._location = connection, location
+        self._model = f"logged-models/{quote(location.id)}/artifacts" if location.kind else None
+        self._shares_disk = False
+
+    def entries(self, folder: str) -> Iterator[tuple[str, int | None]]:
+        if self._model:
+            endpoint, fields = f"{self._model}/directories", {"artifact_directory_path": folder or None}
+        else:
+            endpoint, fields = "artifacts/list", {"run_id": self._location.id, "path": folder or None}
+        for file in self._connection.pages("GET", endpoint, "files", **fields):
+            yield file["path"], _size(file)
+
+    def open(self, path: str) -> AbstractContextManager[IO[bytes]]:
+        if self._model:
+            route = f"/ajax-api/2.0/mlflow/{self._model}/files"
+            return self._connection.download(route, path, params={"artifact_file_path": path})
+        return self._connection.download("/get-artifact", path, params={"run_uuid": self._location.id, "path": path})
+
+    def put(self, file: Artifact) -> None:
+        # The server expects its clients to write to its disk.
+        artifacts_at(self._location.uri).put(file)
+        self._shares_disk = self._shares_disk or file.path in dict(self.entries(file.path.rpartition("/")[0]))
+        if not self._shares_disk:
+            raise DestinationError(
+                f"{self._connection.url} keeps this experiment's files in {self._location.uri} on its own disk, "
+                "and takes no uploads for it. Run the export on that machine, or choose another --project."
+            )
+
+
+def _size(file: dict[str, Any]) -> int | None:
+    return None if file.get("is_dir") else int(file.get("file_size", 0))
 
 
 class _Sized:

@@ -6,7 +6,7 @@ import math
 import re
 import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -20,11 +20,22 @@ from trainlog_export.errors import DestinationError
 from ...http import Busy, Refusal, retried
 from ..threads import in_threads
 from .addresses import local_path
-from .artifacts import Artifacts, is_served
+from .artifacts import Artifacts, RepositoryArtifacts, is_served
 from .batches import Batch, lanes, point_batches, shares, text_batches
 from .connection import Connection
-from .entities import OLD_TAG_LENGTH, TAG_LENGTH, Contents, Experiment, Points, Progress, RunInfo, Traits, as_points
-from .served_artifacts import ServedArtifacts
+from .entities import (
+    OLD_TAG_LENGTH,
+    TAG_LENGTH,
+    Contents,
+    Experiment,
+    Location,
+    Points,
+    Progress,
+    RunInfo,
+    Traits,
+    as_points,
+)
+from .served_artifacts import PROXY, ProxiedArtifacts, ServerDiskArtifacts
 from .store import Store, tag_filter
 
 IN_FLIGHT = 4
@@ -38,15 +49,7 @@ class ServerStore(Store):
 
     def __init__(self, url: str) -> None:
         self._connection = Connection(url)
-        self._call, self.address = self._connection.call, self._connection.url
-
-    def _pages(self, method: str, endpoint: str, field: str, **fields: Any) -> Iterator[dict[str, Any]]:
-        while True:
-            page = self._call(method, endpoint, **fields)
-            yield from page.get(field, ())
-            if not page.get("next_page_token"):
-                return
-            fields["page_token"] = page["next_page_token"]
+        self._call, self._pages, self.address = self._connection.call, self._connection.pages, self._connection.url
 
     def traits(self) -> Traits:
         return self._traits
@@ -55,13 +58,17 @@ class ServerStore(Store):
     def _traits(self) -> Traits:
         self._call("POST", "experiments/search", max_results=1)
         # Only recent servers name their store, but each store has its own words for a run that is not there.
-        words = self._answer("/api/3.0/mlflow/server-info") + self._answer(f"/api/2.0/mlflow/runs/get?run_id={0:032}")
+        words = self._server_info + self._answer(f"/api/2.0/mlflow/runs/get?run_id={0:032}")
         return Traits(
             in_files=not re.search('"SqlStore"|Run with id=', words),
             sql_floats=not re.search('"FileStore"|Run \'', words),
             colons=self._version >= [2, 22],
             tag_length=TAG_LENGTH if self._version >= [2, 22] else OLD_TAG_LENGTH,
         )
+
+    @cached_property
+    def _server_info(self) -> str:
+        return self._answer("/api/3.0/mlflow/server-info")
 
     @cached_property
     def _version(self) -> list[int]:
@@ -135,13 +142,24 @@ class ServerStore(Store):
                 counts[kind if count < MOST_COUNTED else f"or more {kind}"] = count
         return +counts
 
-    def artifacts(self, run: RunInfo) -> Artifacts:
-        if is_served(run.artifact_uri) or local_path(run.artifact_uri):
-            return ServedArtifacts(self._connection, run)
-        return super().artifacts(run)
+    def artifacts(self, location: Location) -> Artifacts:
+        if local_path(location.uri) and location.kind != "traces":
+            return ServerDiskArtifacts(self._connection, location)
+        if not is_served(location.uri):
+            return super().artifacts(location)
+        root = re.fullmatch(rf"(?:mlflow-artifacts:(?://)?|{re.escape(self.address + PROXY)})(/[^/].*)", location.uri)
+        if root and not re.search(r'presigned_only": ?true', self._server_info):
+            return ProxiedArtifacts(self._connection, root[1])
+        # The files are on another host, or move only by signed URLs.
+        return RepositoryArtifacts(location.uri, self._connection.given)
 
-    def create_experiment(self, name: str) -> None:
-        self._call("POST", "experiments/create", name=name)
+    def create_experiment(self, name: str, tags: Mapping[str, str]) -> None:
+        self._call("POST", "experiments/create", name=name, tags=_pairs(tags))
+
+    def set_experiment_tags(self, experiment: Experiment, tags: Mapping[str, str | None]) -> None:
+        for key, value in tags.items():
+            endpoint = "delete-experiment-tag" if value is None else "set-experiment-tag"
+            self._call("POST", f"experiments/{endpoint}", experiment_id=experiment.id, key=key, value=value)
 
     def create_run(self, experiment: Experiment, run: RunInfo) -> RunInfo:
         fields = {"run_name": run.name, "user_id": run.user, "start_time": run.start, "tags": _pairs(run.tags)}
@@ -234,7 +252,8 @@ class ServerStore(Store):
 
 def _experiment(found: dict[str, Any]) -> Experiment:
     deleted = found.get("lifecycle_stage") == "deleted"
-    return Experiment(str(found["experiment_id"]), found["name"], found.get("artifact_location", ""), deleted)
+    tags = {tag["key"]: tag.get("value", "") for tag in found.get("tags", ())}
+    return Experiment(str(found["experiment_id"]), found["name"], found.get("artifact_location", ""), deleted, tags)
 
 
 def _run(found: dict[str, Any]) -> RunInfo:

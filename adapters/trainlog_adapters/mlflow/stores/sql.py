@@ -30,11 +30,13 @@ _WRITTEN = {
         "experiment_id name user_id status start_time end_time lifecycle_stage deleted_time artifact_uri "
         "source_type source_name entry_point_name source_version",
     ),
+    "experiment_tags": ("key experiment_id", "value"),
     "tags": ("key run_uuid", "value"),
     "params": ("key run_uuid", "value"),
     "metrics": ("key run_uuid step value timestamp is_nan", ""),
     "latest_metrics": ("key run_uuid", "step value timestamp is_nan"),
 }
+_SERVED = "mlflow-artifacts:"
 _NOT_RUNS = {
     "registered_models": "registered models",
     "logged_models": "logged models",
@@ -91,7 +93,15 @@ class SqlStore(Store):
             f"SELECT experiment_id, name, artifact_location, lifecycle_stage FROM experiments WHERE {where} ORDER BY 1",
             *conditions.values(),
         )
-        return [Experiment(str(id), name, location or "", stage == "deleted") for id, name, location, stage in rows]
+        tags: dict[int, dict[str, str]] = defaultdict(dict)
+        if "experiment_tags" in self._table_names():
+            for id, key, value in self._query(
+                f"SELECT experiment_id, key, value FROM experiments JOIN experiment_tags USING (experiment_id) "
+                f"WHERE {where}",
+                *conditions.values(),
+            ):
+                tags[id][key] = value or ""
+        return [Experiment(str(id), name, uri or "", stage == "deleted", tags[id]) for id, name, uri, stage in rows]
 
     @cached_property
     def _workspace(self) -> dict[str, str]:
@@ -175,13 +185,18 @@ class SqlStore(Store):
     def _insert(self, table: str, row: Mapping[str, object]) -> None:
         self._change(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})", [[*row.values()]])
 
-    def create_experiment(self, name: str) -> None:
+    def create_experiment(self, name: str, tags: Mapping[str, str]) -> None:
         now = time.time_ns() // 1_000_000
         row = {"name": name, "lifecycle_stage": "active", "creation_time": now, "last_update_time": now}
         self._insert("experiments", row | self._workspace)
         root = self._shared_artifact_root()
-        if not root or local_path(root) or not self._can_hold_artifacts(root):
+        if not root or local_path(root):
             root = self.artifact_root.as_uri()
+        self._change(
+            "INSERT INTO experiment_tags (key, value, experiment_id) "
+            "SELECT ?, ?, experiment_id FROM experiments WHERE name = ? AND artifact_location IS NULL",
+            [(*tag, name) for tag in tags.items()],
+        )
         self._change(
             "UPDATE experiments SET artifact_location = ? || experiment_id "
             "WHERE name = ? AND artifact_location IS NULL",
@@ -197,16 +212,35 @@ class SqlStore(Store):
                 return str(own).rstrip("/")
         default = self._experiments({"experiment_id": 0})
         root = default[0].artifact_location.removesuffix("/0") if default else ""
+        # A server may have been started on a database that was made without it.
+        if not root or local_path(root):
+            served = self._query("SELECT 1 FROM experiments WHERE artifact_location LIKE ? LIMIT 1", f"{_SERVED}/%")
+            root = _SERVED if served else root
         return f"{root}/workspaces/{workspace}" if root and workspace != "default" else root
 
     def _can_hold_artifacts(self, location: str) -> bool:
         return bool(location)
 
+    def artifact_location(self, experiment: Experiment) -> str:
+        """Where the files of the experiment's new runs and models go."""
+        if self._can_hold_artifacts(experiment.artifact_location):
+            return experiment.artifact_location.rstrip("/")
+        return (self.artifact_root / experiment.id).as_uri()
+
+    def set_experiment_tags(self, experiment: Experiment, tags: Mapping[str, str | None]) -> None:
+        id = int(experiment.id)
+        self._change("DELETE FROM experiment_tags WHERE key = ? AND experiment_id = ?", [(key, id) for key in tags])
+        self._change(
+            "INSERT INTO experiment_tags (key, value, experiment_id) VALUES (?, ?, ?)",
+            [(key, value, id) for key, value in tags.items() if value is not None],
+        )
+
+    def _has_run(self, id: str) -> bool:
+        return bool(self._query("SELECT 1 FROM runs WHERE run_uuid = ?", id))
+
     def create_run(self, experiment: Experiment, run: RunInfo) -> RunInfo:
-        id, location = uuid.uuid4().hex, experiment.artifact_location
-        if not self._can_hold_artifacts(location):
-            location = (self.artifact_root / experiment.id).as_uri()
-        run = replace(run, id=id, artifact_uri=f"{location.rstrip('/')}/{id}/artifacts")
+        id = run.id if run.id and not self._has_run(run.id) else uuid.uuid4().hex
+        run = replace(run, id=id, artifact_uri=f"{self.artifact_location(experiment)}/{id}/artifacts")
         self._insert(
             "runs",
             {

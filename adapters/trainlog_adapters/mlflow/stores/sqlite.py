@@ -17,9 +17,9 @@ from trainlog_export.errors import DestinationError, TransientError
 from trainlog_export.files import File, is_local
 from trainlog_export.writing import written_atomically
 
-from .addresses import local_path
-from .artifacts import is_served, place_beside
-from .entities import Points, Progress, RunInfo, Traits, as_points
+from .addresses import local_path, scheme_of
+from .artifacts import SERVER_FOLDER, Artifacts, FolderArtifacts, is_served, place_beside
+from .entities import Experiment, Location, Points, Progress, RunInfo, Traits, as_points
 from .sql import METRIC_COLUMNS, Column, SqlStore, create_with_mlflow
 
 BUSY_SECONDS = 10
@@ -59,6 +59,9 @@ class SqliteStore(SqlStore):
         self._connection: sqlite3.Connection | None = None
         self._committed: list[Change] = []
         self._open: list[Change] = []
+        self._open_runs: set[str] = set()
+        self._queued_runs: set[str] = set()
+        """The ids of the runs that the open and the committed changes create."""
         self._queued_points = 0
         self._free_until = 0.0
 
@@ -131,11 +134,33 @@ class SqliteStore(SqlStore):
                 Path(f"{self.path}{suffix}").unlink(missing_ok=True)
 
     def _can_hold_artifacts(self, location: str) -> bool:
-        path = local_path(location)
-        return path.is_absolute() and path.is_dir() if path else not is_served(location)
+        if path := local_path(location):
+            # With a meta.yaml it is an experiment of a file store, which may be the one that is being migrated.
+            return path.is_absolute() and path.is_dir() and not (path / "meta.yaml").exists()
+        return not is_served(location) or self._is_served_from_beside(location)
 
-    def moved_artifacts(self, run: RunInfo) -> Path:
-        return place_beside(self.path, run)
+    def _is_served_from_beside(self, uri: str) -> bool:
+        """Whether these are files that the database's server keeps in its usual folder."""
+        return scheme_of(uri) == "mlflow-artifacts" and self.path.with_name(SERVER_FOLDER).is_dir()
+
+    def artifacts(self, location: Location) -> Artifacts:
+        if self._is_served_from_beside(location.uri):
+            return FolderArtifacts(self.moved_artifacts(location))
+        return super().artifacts(location)
+
+    def moved_artifacts(self, location: Location) -> Path:
+        return place_beside(self.path, location)
+
+    def _has_run(self, id: str) -> bool:
+        # Not through `_query`, which would give each run a transaction of its own.
+        with self._connected() as connection:
+            stored = connection.execute("SELECT 1 FROM runs WHERE run_uuid = ?", (id,)).fetchall()
+        return bool(stored) or id in self._queued_runs
+
+    def create_run(self, experiment: Experiment, run: RunInfo) -> RunInfo:
+        run = super().create_run(experiment, run)
+        self._open_runs.add(run.id)
+        return run
 
     def _history(self, run: RunInfo) -> dict[str, Points]:
         columns = {column.name for column in self._columns("metrics")}
@@ -181,10 +206,12 @@ class SqliteStore(SqlStore):
 
     def commit(self) -> None:
         self._committed += self._open
-        self._open.clear()
+        self._queued_runs |= self._open_runs
+        self.rollback()
 
     def rollback(self) -> None:
         self._open.clear()
+        self._open_runs.clear()
 
     def flush(self) -> None:
         if self._committed:
@@ -192,6 +219,7 @@ class SqliteStore(SqlStore):
 
     def close(self) -> None:
         self._committed.clear()
+        self._queued_runs.clear()
         if self._connection:
             self._connection.close()
             self._connection = None

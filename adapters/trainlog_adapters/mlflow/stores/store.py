@@ -12,8 +12,8 @@ from pathlib import Path
 
 from trainlog_export.sink import command_line
 
-from .artifacts import Artifacts, artifacts_at
-from .entities import Contents, Experiment, Points, Progress, RunInfo, Traits
+from .artifacts import Artifacts, FolderArtifacts, Unreachable, artifacts_at
+from .entities import Contents, Experiment, Location, Points, Progress, RunInfo, Traits
 
 
 def tag_filter(tag: str | None) -> str:
@@ -63,13 +63,33 @@ class Store(ABC):
         """What the store holds beside runs, counted by kind."""
         return Counter()
 
-    def artifacts(self, run: RunInfo) -> Artifacts:
-        """The run's files, where MLflow looks for them."""
-        return artifacts_at(run.artifact_uri)
+    def artifacts(self, location: Location) -> Artifacts:
+        """The files, where MLflow looks for them."""
+        return artifacts_at(location.uri)
 
-    def moved_artifacts(self, run: RunInfo) -> Path | None:
-        """Where the run's files would lie if the store was copied with them, or is read without its server."""
+    def moved_artifacts(self, location: Location) -> Path | None:
+        """Where the files would lie if the store was copied with them, or is read without its server."""
         return None
+
+    def found_artifacts(self, location: Location, expected: bool) -> Artifacts | None:
+        """The files of a source, also of one that was moved. None if there may have been some that are out of reach.
+
+        `expected` says that there surely were some.
+        """
+        recorded = self.artifacts(location)
+        if not isinstance(recorded, FolderArtifacts | Unreachable):
+            return recorded
+        # MLflow makes a run's folder with its first file. So each place has a folder above it that must be there.
+        depth = len(location.parts)
+        places = [(moved, moved.parents[depth - 1])] if (moved := self.moved_artifacts(location)) else []
+        # A store from elsewhere must not be able to point us at any folder of this machine.
+        if isinstance(recorded, FolderArtifacts) and recorded.root.parts[-2:] == (location.id, "artifacts"):
+            above = Path(*recorded.root.absolute().parts[: 1 - depth])
+            places.append((recorded.root, above.parent.parent if above.name == location.experiment_id else above))
+        for folder, _ in places:
+            if folder.is_dir() and any(folder.iterdir()):
+                return FolderArtifacts(folder)
+        return Unreachable() if not expected and any(above.is_dir() for _, above in places) else None
 
     def for_writing(self) -> Store:
         """Itself, or another way into the same store if its layout is not one that we know."""
@@ -79,12 +99,19 @@ class Store(ABC):
         """Make a store that does not exist."""
 
     @abstractmethod
-    def create_experiment(self, name: str) -> None:
+    def create_experiment(self, name: str, tags: Mapping[str, str]) -> None:
         """May fail if another program has just made one of this name."""
 
     @abstractmethod
+    def set_experiment_tags(self, experiment: Experiment, tags: Mapping[str, str | None]) -> None:
+        """In the order given. None deletes a tag."""
+
+    @abstractmethod
     def create_run(self, experiment: Experiment, run: RunInfo) -> RunInfo:
-        """Add the run and its tags all at once. The store gives it an id and an artifact URI."""
+        """Add the run and its tags all at once. The store gives it an artifact URI.
+
+        It keeps `run.id` if that is free and the store lets an id be chosen, and otherwise gives it a new one.
+        """
 
     @abstractmethod
     def log(self, run: RunInfo, params: Mapping[str, str], tags: Mapping[str, str]) -> None:
