@@ -58,6 +58,7 @@ class Reading:
     epoch_key: str | None = None
     time_key: str | None = None
     pattern: str | None = None
+    """The first of `patterns`."""
     timezone: tzinfo | None = None
     """For times written without one; None is the local zone."""
     artifacts: bool = True
@@ -73,6 +74,11 @@ class Reading:
     runs: Sequence[str] = ()
     since: float | None = None
     """`--runs` (globs on a name or id) and `--since`. The bridge applies them; a source may too, to list less."""
+    patterns: tuple[str, ...] = ()
+    """Each `--pattern`."""
+
+    def __post_init__(self) -> None:
+        self.patterns = self.patterns or ((self.pattern,) if self.pattern else ())
     encoding: str | None = None
     """`--encoding`: of text files, by a name that Python's codecs know. None has it detected."""
 

@@ -6,8 +6,10 @@ import numpy as np
 
 from trainlog_export.model import Floats, Ints, Run, Series
 
+from . import writers
 from .columns import Column, Flags, carried_on
 from .dialect import EPOCH, KEY, PHASE, VALUE, playing
+from .run_labels import constant_labels
 from .sheet import Sheet, phased
 from .steps import Steps, take_steps
 from .times import take_times
@@ -16,7 +18,7 @@ from .times import take_times
 def assemble(sheet: Sheet, unfinished: str | None) -> Run | None:
     """None if there is no metric. `unfinished` is the field that ends the text, if it ends in the last record."""
     dialect = sheet.dialect
-    run = Run(format=dialect.name, step_key=dialect.step_key)
+    run = Run(format=dialect.name, step_key=dialect.step_key, params=constant_labels(sheet))
     if KEY in sheet.fields and VALUE in sheet.fields:
         last = _name_values(sheet)
         unfinished = last if unfinished == VALUE else unfinished
@@ -31,7 +33,7 @@ def assemble(sheet: Sheet, unfinished: str | None) -> Run | None:
 
     # Another counter is a curve only if it tells something that the step does not.
     idle = playing(dialect.batch, counters) + [name for name in counters if _is_the_step(sheet.fields.get(name), steps)]
-    metrics = sheet.phases_apart(sheet.metrics(without=idle))
+    metrics = writers.apart(sheet, sheet.phases_apart(sheet.metrics(without=idle)), steps.values, run)
     if not metrics:
         return None
     if unfinished is not None:

@@ -17,7 +17,7 @@ from trainlog_export.records import MAX_METRIC_NAMES
 from trainlog_export.secrets import without_secrets
 
 from .columns import Column
-from .dialect import EVALUATION, KEY, PHASE, RUN, VALUE, Dialect, plain, playing
+from .dialect import EVALUATION, KEY, LABEL, PHASE, RUN, VALUE, Dialect, plain, playing
 from .log import Log
 from .scalars import parse_date, parse_duration, parse_number
 from .times import DAY_FIRST, from_spreadsheet_days
@@ -29,6 +29,7 @@ _DATE_FIELDS = ("timestamp", "date", "datetime")
 _COUNT = re.compile(r"(?:[A-Za-z]++[ _:#-]*+)?\[?(\d++(?:\.\d++)?) ?(?:(?:/|of) ?\d++)?\]?")
 _DATE = re.compile(r"\s*+\d++([-/.])\d\d?\1\d")
 _DAY_AND_MONTH = re.compile(r"\s*+\d\d?([-/])\d\d?\1\d\d")
+_MAX_LABELS = _LONGEST_LABEL = 64
 _TRUTH = {"true": 1.0, "false": 0.0}
 
 
@@ -83,12 +84,14 @@ class Cells:
             elif role == "phase":
                 labels = self._labels(values, lambda text: text if EVALUATION.search(text) else "")
                 phases[rows] = np.where(phases[rows], phases[rows], labels)
+                columns |= {} if labels.any() else self._as_label(name, rows, values)
             elif role == "time":
                 columns[key] = self._read(rows, values, self._time, name)
                 if any(isinstance(value, str) and _DAY_AND_MONTH.match(value) for value in values):
                     columns[DAY_FIRST + key] = self._read(rows, values, lambda text: self._time(text, True))
             else:
                 columns[key] = self._read(rows, values, parse_count if role == "count" else _amount, name)
+                columns |= {} if len(columns[key].rows) else self._as_label(name, rows, values)
         if phases.any():
             columns[PHASE] = Column(np.arange(count), phases)
         self.log.add_many(
@@ -106,6 +109,13 @@ class Cells:
             part = "some values of " if any(name in run.metrics for run in runs) else ""
             runs[0].left_behind.append(f"{part}{'column' if self._all_text else 'field'} {name!r} ({held})")
         return runs
+
+    def _as_label(self, name: str, rows: Ints, values: Sequence[Any]) -> dict[str, Column]:
+        few = (
+            all(isinstance(value, str) and len(value) < _LONGEST_LABEL for value in values)
+            and len(set(values)) <= _MAX_LABELS
+        )
+        return {LABEL + name: Column(rows, self._labels(values, lambda text: text))} if few else {}
 
     def _count_names(self, labels: Floats) -> None:
         self._names.update(np.unique(labels).tolist())

@@ -41,11 +41,3 @@ def carried_on(values: Floats, before: float = np.nan) -> Floats:
     """Each NaN replaced by the last number before it."""
     known = ~np.isnan(values)
     return values if known.all() else np.concatenate(([before], values[known]))[np.cumsum(known)]
-
-
-def keeps_growing(values: Floats) -> bool:
-    """Whether this could be a counter or a clock: it rises far more often than it falls back."""
-    changes = np.diff(values)
-    rises, falls = np.count_nonzero(changes > 0), np.count_nonzero(changes < 0)
-    restarts = np.count_nonzero((changes < 0) & (values[1:] == values[0]))
-    return bool(rises >= 3 * (falls - restarts) + restarts)

@@ -8,13 +8,8 @@ import numpy as np
 
 from trainlog_export.model import Floats
 
+from .behaviour import are_whole
 from .columns import Column, Flags, carried_on
-
-MAX_STEP = 2**53
-
-
-def are_whole(values: Floats) -> bool:
-    return bool(((np.abs(values) <= MAX_STEP) & (values == np.floor(values))).all())
 
 
 def filled(steps: Floats) -> Floats:

@@ -36,30 +36,29 @@ def choose_parser(head: str, file: File, reading: Reading) -> tuple[Parser, str]
     reason = (
         "no metric was found in it. If it is a log, describe its lines with --pattern, or name its format with --from."
     )
-    if not reading.pattern and (values := bare_values_parser(head, file.name, reading)):
+    if not reading.patterns and (values := bare_values_parser(head, file.name, reading)):
         return values, reason
     if len(head) == file.size and "t_start" not in head and not may_hold_metrics(head, reading):
         raise NoMetricsError(
             "no metric was found in it, nor a name such as step or loss. If it is a log, give --step-key, "
             "or describe its lines with --pattern."
         )
-    if not reading.pattern:
-        try:
-            if parser := _json_parser(head, file, reading):
-                return parser, reason
-        except NoMetricsError as doubt:
-            # Console text may lie inside JSON records; other JSON would only give false curves.
-            if not _WRAPPED_CONSOLE.search(head) and not _TITLE.match(_blanked(_COMMENTS, head)):
-                raise
-            reason = str(doubt)
-        try:
-            if _allows(reading, *dialects("table")) and (parser := table_parser(head, reading)):
-                return parser, reason
-        except NoMetricsError as doubt:
-            reason = str(doubt)
+    try:
+        if parser := _json_parser(head, file, reading):
+            return parser, reason
+    except NoMetricsError as doubt:
+        # Console text may lie inside JSON records; other JSON would only give false curves.
+        if not (reading.patterns or _WRAPPED_CONSOLE.search(head) or _TITLE.match(_blanked(_COMMENTS, head))):
+            raise
+        reason = str(doubt)
+    try:
+        if _allows(reading, *dialects("table")) and (parser := table_parser(head, reading)):
+            return parser, reason
+    except NoMetricsError as doubt:
+        reason = str(doubt)
     from .console import FORMATS, console_parser
 
-    if reading.format and reading.format not in FORMATS and not reading.pattern:
+    if reading.format and reading.format not in FORMATS:
         raise NoMetricsError(f"not in the format {reading.format}")
     if parser := console_parser(head, file, reading):
         return parser, reason

@@ -30,6 +30,8 @@ KEY = "\0key"
 VALUE = "\0value"
 RUN = "\0run "
 """In front of the name of a field whose labels may tell several runs apart."""
+LABEL = "\0label "
+"""In front of the name of another text field with few values, which may tell several curves apart."""
 
 EVALUATION = re.compile(
     r"(?<![a-z])(val|valid|validation|validate|eval|evaluation|test|testing|dev|holdout|predict)(?![a-z])",

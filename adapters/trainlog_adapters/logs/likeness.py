@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from trainlog_export.errors import NoMetricsError
+from trainlog_export.model import Floats
 from trainlog_export.source import Reading
 
+from .behaviour import has_a_course, is_constant, keeps_growing
 from .cells import ABSENT, Field, long_form, parse_count
-from .columns import keeps_growing
 from .dialect import Dialect, names, plain, playing, plugin_dialects
 from .dialects.frameworks import DIALECTS
 from .json.fields import SETTING
@@ -29,12 +30,14 @@ _METRIC = re.compile(
 )
 _TRAINING_COUNTER = re.compile(r"epoch|iter|itr|global|train|update|timestep|^_?step$")
 _STEMS = names(
-    "loss acc epoch step iter itr batch episode round generation update global train reward learning grad fitness "
+    "loss acc epoch tick step iter itr batch episode round generation update global train reward learning grad fitness "
     "perplex entropy precision recall __min best_metric log_history"
 )
 _WORDS = {"val", "valid", "eval", "lr", "trl", "tel", "top"}
 _WORD = re.compile(r"[fr][12]|[a-z]+")
 _TENSORBOARD_ROWS = re.compile(r"[\s\[]++\d{9}")
+_TARGET = re.compile(r"(?i)label|target|class|is_?fraud|feature_?\d+")
+_ROWS_FOR_A_STEP = 8
 _LONG_TEXT = 200
 _ADVICE = "If it is a log, name its step with --step-key."
 
@@ -52,14 +55,14 @@ def dialect_of(kind: str, fields: Sequence[Field], count: int, reading: Reading)
     dialect = next(dialect for dialect in dialects(kind) if dialect.fits(header))
     if not dialect.marks and not playing(filter(None, (reading.step_key, reading.epoch_key)), header):
         what = "a table" if kind == "table" else "JSON"
-        if doubt := _doubt(dialect, fields, count):
+        if doubt := _doubt(_Sample(dialect, fields, count)):
             raise NoMetricsError(f"{what} {doubt}. {_ADVICE}")
     return dialect
 
 
 def may_hold_metrics(text: str, reading: Reading) -> bool:
     """A quick look that spares the readers most of a dataset's small files."""
-    if reading.format or reading.pattern or reading.step_key or reading.epoch_key or plugin_dialects():
+    if reading.format or reading.patterns or reading.step_key or reading.epoch_key or plugin_dialects():
         return True
     text = text.lower()
     if not (text.lstrip().startswith("{") or any(map(text.__contains__, string.digits))):
@@ -76,43 +79,99 @@ def may_be_metrics(fields: Iterable[str]) -> bool:
     return any(_METRIC.search(name) or _TRAINING_COUNTER.search(plain(name)) for name in fields)
 
 
-def _doubt(dialect: Dialect, fields: Sequence[Field], count: int) -> str | None:
-    values = {name: _present(cells) for name, _, cells in fields}
-    counters = playing((*dialect.step, *dialect.epoch, *dialect.batch), values)
-    keys = long_form(list(values))
-    described = playing((*dialect.clock, *dialect.elapsed, *dialect.run, *dialect.phase), values)
-    rest = {name: cells for name, cells in values.items() if cells and name not in (*counters, *described)}
-    numeric = [name for name, cells in rest.items() if 2 * sum(map(_is_number, cells[:8])) >= len(cells[:8])]
-    metrics = [name for name in numeric if _METRIC.search(name)]
-    if keys:
-        metrics += [key for key in set(map(str, rest.pop(next(iter(keys)), ()))) if _METRIC.search(key)]
-    texts = {name: set(map(str, cells)) for name, cells in rest.items() if name not in numeric}
-    free_text = [text for text in texts.values() if len(text) > max(count // 2, 2)]
-    counting = [
-        name for name in counters if _counts(values[name], repeats=bool(metrics or keys) and name[-1] not in "sS")
-    ]
+class _Sample:
+    """The first records of a file, with its fields sorted by what they seem to hold."""
 
-    wordy = sum(len(cell) for text in free_text for cell in text) > _LONG_TEXT * count or len(free_text) > len(numeric)
-    has_loss = any("loss" in name.lower() for name in metrics)
-    # A log may carry a sample of the model's text, but then it has a loss, and few records for each step.
-    if wordy and not (has_loss and any(3 * len(set(map(str, values[name]))) > count for name in counting)):
+    def __init__(self, dialect: Dialect, fields: Sequence[Field], count: int) -> None:
+        self.count = count
+        self.values = values = {name: _present(cells) for name, _, cells in fields}
+        self.counters = playing((*dialect.step, *dialect.epoch, *dialect.batch), values)
+        self.counters = [name for name in self.counters if not _is_unix_epoch(name, values[name])]
+        self.labels = playing(dialect.run, values)
+        described = [*self.counters, *self.labels, *playing((*dialect.clock, *dialect.elapsed, *dialect.phase), values)]
+        self.rest = [name for name, cells in values.items() if cells and name not in described]
+        self.numeric = [name for name in self.rest if _are_numbers(values[name][:8])]
+        self.metrics = [name for name in self.numeric if _METRIC.search(name)]
+        self.keys = list(long_form(list(values)))[:1]
+        self.metrics += [text for name in self.keys for text in self.distinct(name) if _METRIC.search(text)]
+        self.rest = [name for name in self.rest if name not in self.keys]
+        self.texts = [name for name in self.rest if name not in self.numeric]
+        self.free_text = [name for name in self.texts if len(self.distinct(name)) > max(count // 2, 2)]
+        may_repeat = bool(self.metrics or self.keys)
+        self.counting = [name for name in self.counters if _counts(values[name], may_repeat and name[-1] not in "sS")]
+        self.has_loss = any("loss" in name.lower() for name in self.metrics)
+
+    def distinct(self, name: str) -> set[str]:
+        return set(map(str, self.values[name]))
+
+    def numbers(self, name: str) -> Floats:
+        return np.array([parse_number(str(cell).replace(",", "")) for cell in self.values[name]], np.float64)
+
+
+def _doubt(sample: _Sample) -> str | None:
+    if _is_mostly_text(sample):
         return "that is mostly text, like a dataset"
-    labels = [set(map(str, values[name])) for name in playing(dialect.run, values)]
-    one_by_one = any(_counts(values[name], False) and len(set(map(str, values[name]))) > 2 for name in counting)
-    if count > 1 and not one_by_one and any(len(distinct) == count for distinct in labels):
+    if _has_a_record_for_each_run(sample):
         return "of results, with a record for each run"
-    if not counting:
-        swept = any(SETTING.search(name) for name in rest)
-        named_as_metrics = count > 1 and 2 * len(metrics) > len(rest) and not texts
-        return (
-            None
-            if named_as_metrics and has_loss and not counters and not swept
-            else "with no step or epoch that counts up"
-        )
-    if count == 1:
-        return None if any(_METRIC.search(name) and plain(name) != "lr" for name in metrics) else "with one record"
-    of_training = any(_TRAINING_COUNTER.search(plain(name)) for name in counting)
-    return None if metrics or (of_training and numeric and not free_text) else "with no field named like a metric"
+    if not sample.counting:
+        return None if _is_a_bare_history(sample) else "with no step or epoch that counts up"
+    if sample.count == 1:
+        return None if any(plain(name) != "lr" for name in sample.metrics) else "with one record"
+    if sample.metrics:
+        return None
+    if (
+        sample.free_text
+        or not sample.numeric
+        or not any(_TRAINING_COUNTER.search(plain(name)) for name in sample.counting)
+    ):
+        return "with no field named like a metric"
+    return (
+        None if sample.keys or _behaves_like_curves(sample) else "whose fields behave like a dataset's, not like curves"
+    )
+
+
+def _is_mostly_text(sample: _Sample) -> bool:
+    """A log may carry a sample of the model's text, but then it has a loss, and few records for each step."""
+    length = sum(len(cell) for name in sample.free_text for cell in sample.distinct(name))
+    is_wordy = length > _LONG_TEXT * sample.count or len(sample.free_text) > len(sample.numeric)
+    return is_wordy and not (
+        sample.has_loss and any(3 * len(sample.distinct(name)) > sample.count for name in sample.counting)
+    )
+
+
+def _has_a_record_for_each_run(sample: _Sample) -> bool:
+    one_by_one = any(_counts(sample.values[name], False) and len(sample.distinct(name)) > 2 for name in sample.counting)
+    return (
+        sample.count > 1
+        and not one_by_one
+        and any(len(sample.distinct(name)) == sample.count for name in sample.labels)
+    )
+
+
+def _is_a_bare_history(sample: _Sample) -> bool:
+    """Whether it has no counter, and little but metrics."""
+    is_other = sample.counters or sample.texts or any(SETTING.search(name) for name in sample.rest)
+    return sample.has_loss and sample.count > 1 and 2 * len(sample.metrics) > len(sample.rest) and not is_other
+
+
+def _behaves_like_curves(sample: _Sample) -> bool:
+    """A dataset has a target to learn, many rows for a step, or rows that have nothing to do with each other."""
+    if any(_TARGET.fullmatch(name) for name in sample.rest):
+        return False
+    if not sample.labels and all(
+        _ROWS_FOR_A_STEP * len(sample.distinct(name)) < sample.count for name in sample.counting
+    ):
+        return sample.counting != playing(Dialect.step, sample.counting)
+    varying = [values for values in map(sample.numbers, sample.numeric) if not is_constant(values)]
+    return not varying or any(map(has_a_course, varying))
+
+
+def _is_unix_epoch(name: str, cells: Sequence[Any]) -> bool:
+    return "epoch" in name.lower() and bool(cells) and (parse_number(str(cells[0])) or 0) > 9e8
+
+
+def _are_numbers(cells: Sequence[Any]) -> bool:
+    return 2 * sum(map(_is_number, cells)) >= len(cells)
 
 
 def _present(cells: Iterable[Any]) -> list[Any]:
@@ -129,7 +188,7 @@ def _counts(cells: Sequence[Any], repeats: bool) -> bool:
     """Whether these could be steps or epochs. One value throughout will do only if `repeats` says so."""
     parsed = (parse_count(str(cell).replace(",", "")) for cell in cells)
     values = np.array([value for value in parsed if value is not None and np.isfinite(value)])
-    if 2 * len(values) <= len(cells) or values[0] > 9e8:  # in data, an `epoch` is a Unix time
+    if 2 * len(values) <= len(cells):
         return False
     if values.min() == values.max():
         return repeats or len(values) == 1

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
-from trainlog_export.model import Run
+from trainlog_export.model import Floats, Run
 from trainlog_export.records import Records
 from trainlog_export.source import Reading
 
@@ -49,13 +49,19 @@ class Log:
         self._records.add_many(np.zeros(count, np.int64), fields, rows=rows)
 
     @np.errstate(all="ignore")
-    def runs(self) -> list[Run]:
-        """All that has been added, as new objects; none if there is no metric."""
+    def runs(self, more: Mapping[str, Floats] | None = None) -> list[Run]:
+        """All that has been added, as new objects; none if there is no metric.
+
+        `more` are fields that are known only now, with a value or NaN for each record.
+        """
         columns = {
             name: Column(series.record, series.value)
             for name, series in self._records.series().items()
             if series.record is not None
         }
+        for name, values in (more or {}).items():
+            if (known := ~np.isnan(values)).any():
+                columns[name] = Column(np.flatnonzero(known), values[known])
         sheets = sheets_by_run(Sheet(columns, len(self), list(self._labels), self.dialect, self.reading))
         runs = []
         for name, sheet in sheets:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from trainlog_export.model import Ints
 
+from .behaviour import is_constant
 from .columns import Column, carried_on
 from .dialect import RUN, playing
 from .sheet import Sheet
@@ -28,6 +31,21 @@ def sheets_by_run(sheet: Sheet) -> list[tuple[str, Sheet]]:
         for run, part in column.grouped(runs):
             found[run][1].fields[name] = Column(place[part.rows], part.values)
     return list(found.values())
+
+
+def constant_labels(sheet: Sheet) -> dict[str, Any]:
+    """A `model` or `seed` that is the same in all of a run's records is a param."""
+    params: dict[str, Any] = {}
+    for name, column in sheet.fields.items():
+        codes = (
+            column.values[column.values > 0]
+            if name.startswith(RUN) and not name.startswith(f"{RUN}run")
+            else column.values[:0]
+        )
+        if len(codes) and is_constant(codes):
+            text = sheet.labels[int(codes[0])]
+            params[name.removeprefix(RUN)] = int(text) if re.fullmatch(r"0|[1-9][0-9]{0,17}", text) else text
+    return params
 
 
 def _run_numbers(sheet: Sheet) -> tuple[Ints, dict[str, Ints]]:

@@ -7,6 +7,9 @@ from datetime import MAXYEAR, datetime, timedelta, tzinfo
 from functools import lru_cache
 
 MAX_LENGTH = 400
+ZONES = {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "BRT": -3, "BST": 1, "CET": 1}
+ZONES |= {"CEST": 2, "EET": 2, "EEST": 3, "MSK": 3, "HKT": 8, "SGT": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11}
+"""Hours ahead of UTC. CST and IST each name several zones, so they are read as no zone at all."""
 
 _DIGITS = r"(?:\d++\.?\d*+|\.\d++)"
 NUMBER = rf"[-+]?(?:{_DIGITS}(?:[eE][-+]?\d++)?|(?i:nan|inf(?:inity)?))"
@@ -86,5 +89,4 @@ def _spelled_date(text: str, day_first: bool) -> datetime | None:
 
 
 def _zone_named(name: str | None, offset: int | None) -> int | None:
-    """An abbreviation such as CST names several zones, so only an offset counts."""
-    return offset
+    return round(3600 * ZONES[name]) if offset is None and name in ZONES else offset

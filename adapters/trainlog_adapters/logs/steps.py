@@ -10,7 +10,8 @@ from trainlog_export.errors import SourceError
 from trainlog_export.model import Floats
 
 from . import counters
-from .columns import Flags, carried_on, keeps_growing
+from .behaviour import MAX_STEP, are_whole, keeps_growing
+from .columns import Flags, carried_on
 from .dialect import BATCH, BATCHES, STEP, Dialect, playing
 from .sheet import Sheet
 
@@ -45,7 +46,7 @@ def _best_counter(sheet: Sheet, epochs: Floats, training: Flags) -> str | None:
     for name in sheet.candidates("--step-key", chosen, STEP, sheet.dialect.step) + batches:
         counter = sheet.spread(name)
         known = ~np.isnan(counter)
-        if not known.any() or not counters.are_whole(counter[known]):
+        if not known.any() or not are_whole(counter[known]):
             if chosen:
                 raise SourceError(f"{chosen!r} does not hold whole numbers. Give --step-key a field that does.")
             continue
@@ -81,6 +82,6 @@ def _take_counter(sheet: Sheet, name: str, epochs: Floats, training: Flags) -> S
         else:
             periods, source = carried_on(periods, periods[~np.isnan(periods)][0]), f"{period} and {source}"
         counter = counters.counted_on(own, periods, sheet.spread(BATCHES))
-    if np.isnan(counter).all() or not counters.are_whole(steps := counters.filled(counter)):
-        raise SourceError(f"a step is over {counters.MAX_STEP:,}. Name the right field with --step-key.")
+    if np.isnan(counter).all() or not are_whole(steps := counters.filled(counter)):
+        raise SourceError(f"a step is over {MAX_STEP:,}. Name the right field with --step-key.")
     return Steps(steps, ~np.isnan(counter), source)

@@ -8,7 +8,8 @@ import numpy as np
 
 from trainlog_export.model import Floats, Run
 
-from .columns import Column, keeps_growing
+from .behaviour import keeps_growing
+from .columns import Column
 from .dialect import CLOCK, ELAPSED, Dialect, plain, playing
 from .sheet import Sheet
 
@@ -16,7 +17,9 @@ DAY_FIRST = "\0day first "
 """In front of a field's name, for its dates as they read if 01/02 is the first of February."""
 
 _UNIX_TIMES = (9e8, 4e9)
-_DAY = 86400
+_DAY, _HOUR = 86400, 3600
+_JITTER = 5
+"""Seconds by which the lines of several writers may be out of order."""
 
 
 def take_times(sheet: Sheet, run: Run) -> Floats | None:
@@ -44,7 +47,21 @@ def _take_clock(sheet: Sheet, run: Run) -> Column | None:
                 f"the dates in {name!r} could have the day or the month first, so only the times between them "
                 "are used; --start-time gives the date"
             )
-    return clocks[0] if clocks else None
+    return _through_the_repeated_hour(clocks[0], sheet.reading.timezone) if clocks else None
+
+
+def _through_the_repeated_hour(clock: Column, zone: tzinfo | None) -> Column:
+    """When summer time ends, an hour comes twice. Times were read as of the first, until they fall back in it."""
+    seconds, moves = clock.values, np.diff(clock.values)
+    for fall in np.flatnonzero((moves < -_JITTER) & (moves > -_HOUR)).tolist():
+        if datetime.fromtimestamp(seconds[fall + 1] + _HOUR, zone).fold:
+            is_later = np.arange(len(seconds)) > fall
+            hour_ends = (seconds[fall + 1] // (_HOUR / 2) + 1) * (_HOUR / 2)
+            hour_ends += _HOUR / 2 * (not datetime.fromtimestamp(hour_ends, zone).fold)
+            return Column(
+                clock.rows, seconds + _HOUR * (is_later & (seconds < hour_ends) & (seconds >= hour_ends - _HOUR))
+            )
+    return clock
 
 
 def _take_elapsed(sheet: Sheet) -> Column | None:

@@ -32,6 +32,7 @@ def described(runs):
     return [
         (
             (run.format, run.step_from, run.time, run.start, run.unfinished, run.skipped, run.warnings),
+            (run.status, run.tags, repr(run.params), run.left_behind),
             {name: repr((s.step.tolist(), s.value.tolist(), s.times.tolist())) for name, s in run.metrics.items()},
         )
         for run in runs

@@ -194,6 +194,42 @@ FRAMEWORKS = {
         "'elapsed_time': '1m 52s', 'remaining_time': '7d 13h 27m 43s', 'memory(GiB)': 29.5}\n",
         {"loss": [(10, 1.5)], "memory(GiB)": [(10, 29.5)], "epoch": [(10, 0)]},
     ),
+    "stable-baselines3": (
+        "sb3_console",
+        "".join(
+            f"------------\n| rollout/ |  |\n|    ep_rew_mean | -{n}.5e+03 |\n| time/ |  |\n|    iterations | {n} |\n"
+            f"|    total_timesteps | {n}00 |\n------------\nEval num_timesteps={n}00, episode_reward=1.50 +/- 0.00\n"
+            for n in (1, 2)
+        ),
+        {"rollout/ep_rew_mean": [(100, -1500), (200, -2500)]},
+    ),
+    "Ultralytics": (
+        "ultralytics_console",
+        "".join(
+            "      Epoch    GPU_mem   box_loss  Instances       Size\n"
+            f"\r        {n}/2      2.41G      9.999         41        640:  50%|█ | 1/2 [00:01<00:01,  1.5it/s]"
+            f"\r        {n}/2      2.41G      1.{n}25         12        640: 100%|██| 2/2 [00:02<00:00,  1.5it/s]\n"
+            "     Class     Images  Instances      Box(P          R      mAP50  mAP50-95): 100%|█| 1/1 [00:00<00:00,"
+            f"  3.1it/s]\n       all        128        929      0.{n}1      0.{n}2      0.{n}3      0.{n}4\n"
+            for n in (1, 2)
+        )
+        + "Validating best.pt...\n  all  128  929  0.5  0.5  0.5  0.5\n  person  61  254  0.7  0.6  0.7  0.5\n",
+        {
+            "train/box_loss": [(1, 1.125), (2, 1.225)],
+            "metrics/precision(B)": [(1, 0.11), (2, 0.21)],
+            "metrics/recall(B)": [(1, 0.12), (2, 0.22)],
+            "metrics/mAP50(B)": [(1, 0.13), (2, 0.23)],
+            "metrics/mAP50-95(B)": [(1, 0.14), (2, 0.24)],
+            **{f"best/metrics/{name}(B)": [(2, 0.5)] for name in ("precision", "recall", "mAP50", "mAP50-95")},
+            "epoch": TWO_EPOCHS,
+        },
+    ),
+    "DLLogger among other output": (
+        "dllogger",
+        'starting\nDLLL {"timestamp": "1700000000.5", "type": "LOG", "step": [0, 1], "data": {"loss": 0.5}}\n'
+        'DLLL {"timestamp": "1700000001.5", "type": "LOG", "step": [0], "data": {"val_loss": 0.75}}\n',
+        {"loss": [(1, 0.5)], "val_loss": [(1, 0.75)], "epoch": [(1, 0)]},
+    ),
     "torchtune on the console": (
         "torchtune",
         "INFO:torchtune.utils._logging:Model is initialized.\nStep 1 | loss:0.5 lr:2e-05 grad_norm:tensor(3.) \n",
@@ -299,8 +335,8 @@ HOME_MADE = {
             "tok/s": [(1000, 1500), (2000, 1091000)],
         },
     ),
-    "places in the code and settings in the line": (
-        "2021-09-03 20:17:51.976 | INFO     | core.trainer:after_iter:246 - Config: {'momentum': 0.9}, "
+    "places in the code": (
+        "2021-09-03 20:17:51.976 | INFO     | core.trainer:after_iter:246 - "
         "iter: 10/47, total_loss: 10.5, per class: 0.1, 0.2, 0.3\n"
         "I0523 08:45:51.123456  1234 solver.cpp:228] Iteration 20, total_loss = 9.5\n",
         {"total_loss": [(10, 10.5), (20, 9.5)]},
@@ -355,11 +391,11 @@ HOME_MADE = {
     ),
     "one name after each validation": (
         "".join(f"step {step}/9 loss 0.5\nTest iter: [0/4]\npsnr: 3{step}.5\n" for step in (1, 2)),
-        {"loss": [(1, 0.5), (2, 0.5)], "psnr": [(1, 31.5), (2, 32.5)]},
+        {"loss": [(1, 0.5), (2, 0.5)], "test/psnr": [(1, 31.5), (2, 32.5)]},
     ),
     "labels before the same name": (
         "Epoch 1\nGenerator: loss 0.5\nCritic: loss 0.75\n",
-        {"loss": [(1, 0.5)], "Critic/loss": [(1, 0.75)], "epoch": [(1, 1)]},
+        {"Generator/loss": [(1, 0.5)], "Critic/loss": [(1, 0.75)], "epoch": [(1, 1)]},
     ),
     "a range in a name, and a full stop at the end": (
         "step 1 loss: 0.5, mAP50-95(B): 0.25.",
@@ -372,6 +408,61 @@ HOME_MADE = {
     "another message right after a value": (
         "step 1 loss: 0.252021-01-01 10:00:00.123: W allocator: out of memory\n",
         {"loss": [(1, 0.25)]},
+    ),
+    "fastai's table, between other lines": (
+        "Loading 3 files\nepoch     train_loss  valid_loss  time    \n0         0.51  0.61    00:14\n"
+        "Better model found at epoch 0 with valid_loss value: 0.61.\n1         0.42  0.55    00:13\n",
+        {
+            "train_loss": [(0, 0.51), (1, 0.42)],
+            "valid_loss": [(0, 0.61), (1, 0.55)],
+            "time": [(0, 14), (1, 13)],
+            "epoch": [(0, 0), (1, 1)],
+        },
+    ),
+    "rich's table": (
+        "starting\n┏━━━━━━━┳━━━━━━━━━━┓\n┃ Epoch ┃ Val loss ┃\n┡━━━━━━━╇━━━━━━━━━━┩\n"
+        "│ 1 │ 0.5 │\n│ 2 │ 0.25 │\n└───┴───┘\n",
+        {"Val loss": [(1, 0.5), (2, 0.25)], "epoch": TWO_EPOCHS},
+    ),
+    "rsl_rl's blocks": (
+        "".join(
+            f"#########\n    Learning iteration {n}/3    \n\n   Mean action noise std: 0.9{n}\n"
+            f"     Mean reward: -{n}.25\nEpisode_Termination/time_out: 0.0000\n---------\n"
+            f"  Total timesteps: {n + 1}000\n   Time elapsed: 00:00:0{n + 1}\n    ETA: 00:00:0{3 - n}\n"
+            for n in range(3)
+        ),
+        {
+            "Mean action noise std": [(0, 0.9), (1, 0.91), (2, 0.92)],
+            "Mean reward": [(0, -0.25), (1, -1.25), (2, -2.25)],
+            "Episode_Termination/time_out": [(0, 0), (1, 0), (2, 0)],
+        },
+    ),
+    "JSON behind a logger's prefix": (
+        "".join(
+            f'2024-01-01 10:00:0{n} INFO stats: {{"step": {n}, "train": {{"loss": 0.{n}}}, "val": {{"loss": 1.{n}}}}}\n'
+            for n in (1, 2)
+        ),
+        {"loss": [(1, 0.1), (2, 0.2)], "val/loss": [(1, 1.1), (2, 1.2)]},
+    ),
+    "epochs within rounds": (
+        "".join(f"Round {r}\nepoch 1 loss 0.{r}2\nepoch 2 loss 0.{r}1\n" for r in (1, 2)),
+        {"loss": [(1, 0.12), (2, 0.11), (3, 0.22), (4, 0.21)], "epoch": [(1, 1), (2, 2), (3, 1), (4, 2)]},
+    ),
+    "a label that takes turns": (
+        "".join(f"round {r}, client {c}, loss 0.{r}{c}\n" for r in (1, 2) for c in (1, 2)),
+        {"client 1/loss": [(1, 0.11), (2, 0.21)], "client 2/loss": [(1, 0.12), (2, 0.22)]},
+    ),
+    "writers with a name": (
+        "".join(f"[host-{h}] step {s} loss 0.{s}{len(h)}\n" for s in (1, 2) for h in ("a", "bb")),
+        {"loss": [(1, 0.11), (2, 0.21)], "host-bb/loss": [(1, 0.12), (2, 0.22)]},
+    ),
+    "writers with no label, out of time": (
+        "".join(f"step {s} loss 0.{s}{w}\n" for first in (1, 4) for w in (1, 2) for s in range(first, first + 3)),
+        {"loss": [(s, float(f"0.{s}1")) for s in range(1, 7)]},
+    ),
+    "a counter with an unknown name": (
+        "".join(f"seen={n}00 loss=0.{n}5\n" for n in (1, 2, 3)),
+        {"loss": [(100, 0.15), (200, 0.25), (300, 0.35)]},
     ),
     "Chinese": (
         "第1轮 训练损失：0.5，验证损失：0.75\n保存最佳模型 (val_loss=0.75)\n",  # noqa: RUF001

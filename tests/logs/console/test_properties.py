@@ -5,6 +5,9 @@ from tests.logs.console.parsing import described, parse, parser_for
 from tests.logs.console.samples import FRAMEWORKS, HOME_MADE, NOT_LOGS
 from tests.logs.console.test_trainer_bars import train
 from tests.logs.reading import curves
+from trainlog_adapters.logs.console.scan import lines
+from trainlog_adapters.logs.console.scan.shape import matcher, split_numbers
+from trainlog_adapters.logs.console.scan.templates import Templates
 
 TEXTS = [
     *(text for _, text, _ in FRAMEWORKS.values()),
@@ -69,6 +72,25 @@ mixtures = st.lists(st.sampled_from([*TEXTS, *LINES]) | st.text("\r\n\b\x1b[0m1.
 def test_the_result_does_not_depend_on_where_the_pieces_are_cut(text, data):
     cuts = data.draw(st.lists(st.integers(0, len(text))) | st.just(range(len(text))))
     assert described(parse(text, cuts)) == described(parse(text))
+
+
+@settings(max_examples=300)
+@given(st.sampled_from(LINES), st.data())
+def test_the_quick_way_to_split_a_line_agrees_with_the_plain_one(line, data):
+    parts = split_numbers(line.strip())
+    numbers = st.sampled_from(["7", "-12", "0.5", "2024", "1e-05", "-3.25e+02"])
+    other = "".join(data.draw(st.just(part) | numbers) if at % 2 else part for at, part in enumerate(parts))
+    assert matcher(parts)(line.strip())
+    if match := matcher(parts)(other):
+        assert (split_numbers(other)[::2], split_numbers(other)[1::2]) == (parts[::2], list(match.groups()))
+
+
+def test_a_long_log_is_read_alike_by_both_ways(monkeypatch):
+    text = train(total=3000, every=10) + "".join(f"step {n} loss {1 / n} lr {-1e-3 / n}\n" for n in range(1, 900))
+    quickly = described(parse(text))
+    monkeypatch.setattr(Templates, "add_as_before", lambda *_: None)
+    monkeypatch.setattr(lines, "_without_redraws", lambda line: line)
+    assert described(parse(text)) == quickly
 
 
 @given(growing_logs())

@@ -7,7 +7,7 @@ from tests.logs.console.samples import FRAMEWORKS, HOME_MADE, NOT_LOGS
 from tests.logs.reading import curves, read_run
 from trainlog_adapters.logs import console
 from trainlog_adapters.logs.console import ConsoleDialect, reader
-from trainlog_adapters.logs.console.lines import MAX_LINE
+from trainlog_adapters.logs.console.scan.lines import MAX_LINE
 from trainlog_adapters.logs.dialect import Dialect
 from trainlog_adapters.logs.parser import CUT_OFF
 from trainlog_export.errors import NoMetricsError
@@ -71,10 +71,8 @@ def test_nan_and_infinity_are_values():
 
 
 def test_what_is_left_out_is_counted():
-    assert parse_one(FRAMEWORKS["torchtitan with pipeline parallelism"][1]).skipped == {
-        "placeholders": 2,
-        "values of further ranks": 4,
-    }
+    assert parse_one(FRAMEWORKS["torchtitan with pipeline parallelism"][1]).skipped == {"values of further ranks": 6}
+    assert parse_one(FRAMEWORKS["nanoGPT"][1]).skipped == {"placeholders": 1}
     assert parse_one(HOME_MADE["batches with no epoch"][0]).skipped == {"running values of validation": 1}
 
 

@@ -76,10 +76,14 @@ def test_a_bar_that_lags_still_gives_the_true_steps(drawn_every):
 
 
 @pytest.mark.parametrize("evaluate", [(), (10, 20)])
-def test_records_that_came_through_a_buffer_are_only_counted(evaluate):
-    run = parse_one(train(buffered=True, evaluate=evaluate))
-    assert (run.step_from, run.time) == ("record number", "estimated")
-    assert run.metrics["loss"].step.tolist() == [1, 2, 3, 4, 5, 6]
+def test_records_that_came_through_a_buffer_get_their_steps_from_the_epochs(evaluate):
+    assert_true_steps(parse_one(train(buffered=True, evaluate=evaluate)))
+
+
+def test_records_from_a_buffer_are_only_counted_until_the_training_ends():
+    run = parse_one(train(buffered=True).partition("{'train_runtime")[0])
+    assert (run.step_from, run.metrics["loss"].step.tolist()) == ("record number", [1, 2, 3, 4, 5, 6])
+    assert "buffer" in run.warnings[0]
 
 
 @pytest.mark.parametrize("second", [{}, {"total": 24, "every": 4}])
@@ -90,10 +94,15 @@ def test_a_second_training_is_a_run_of_its_own(second):
         assert_true_steps(run)
 
 
-@pytest.mark.parametrize("second", [{"first": 20}, {"total": 24, "every": 4}])
-def test_the_bar_is_followed_after_a_killed_training(second):
+@pytest.mark.parametrize(
+    ("second", "statuses"), [({"first": 20}, ["finished"]), ({"total": 24, "every": 4}, ["killed", "finished"])]
+)
+def test_after_a_kill_comes_a_resume_or_another_training(second, statuses):
     killed = train()
-    assert_true_steps(parse_one(killed[: killed.index("45/60")] + "\nKilled\n" + train(**second)))
+    runs = parse(killed[: killed.index("45/60")] + "\nKilled\n" + train(**second))
+    assert [run.status for run in runs] == statuses
+    for run in runs:
+        assert_true_steps(run)
 
 
 def test_a_record_that_is_printed_twice_counts_once():

@@ -13,7 +13,7 @@ from ..parser import Parser
 from .dialect import ConsoleDialect
 from .dialects import DIALECTS, GENERAL
 from .kaggle import KaggleParser, is_kaggle_log
-from .lines import LineParser
+from .parser import TextParser
 from .torchtune import TorchtuneParser, is_disk_log
 
 __all__ = ["FORMATS", "ConsoleDialect", "console_parser"]
@@ -34,17 +34,23 @@ def console_parser(head: str, file: File, reading: Reading) -> Parser:
     """The parser for a text that starts with `head`. Metrics may begin long after it, so few texts are refused."""
     wrapped = is_kaggle_log(head)
     keys = reading.step_key or reading.epoch_key or reading.time_key
-    if not (reading.pattern or keys) and reading.format in (None, "torchtune") and is_disk_log(head):
+    if not keys and reading.format in (None, "torchtune") and is_disk_log(head):
         return TorchtuneParser()
-    parser = _line_parser(head, file, reading)
+    parser = _pattern_parser(head, file, reading) if reading.patterns else _console_parser(head, file, reading)
     return KaggleParser(parser) if wrapped else parser
 
 
-def _line_parser(head: str, file: File, reading: Reading) -> LineParser:
-    if reading.pattern:
-        from .pattern import PatternParser
+def _pattern_parser(head: str, file: File, reading: Reading) -> TextParser:
+    """`--from console` makes the patterns overrule a framework that is recognised."""
+    from .pattern import PatternParser
 
-        return PatternParser(reading.pattern, reading)
+    try:
+        return PatternParser(reading, None if reading.format == GENERAL.name else _console_parser(head, file, reading))
+    except NoMetricsError:
+        return PatternParser(reading, None)
+
+
+def _console_parser(head: str, file: File, reading: Reading) -> TextParser:
     from .reader import ConsoleParser
 
     plugins = [_for_console(dialect) for dialect in plugin_dialects() if dialect.kind == "console"]

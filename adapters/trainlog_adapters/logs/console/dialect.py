@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from trainlog_export.model import LiveStyle
 
@@ -12,16 +13,9 @@ from ..dialect import Dialect
 
 NOT_METRICS = (
     rf"{Dialect.ignore}|etc|(.*[_ /])?(eta|remaining|remain|left)([_ (].*)?|est(imated|\.)?[_ ].*"
-    r"|pid|(local[_ ]|global[_ ])?rank|v_num|seed|fold|line|percent.*|(trained|total|seen)[_ ]tokens|progress|patience"
-    r"|(num[_ ])?samples"
-    r"|(early[_ ]?stop\w*[_ ])?counter|best([_ ](epoch|step|iter\w*))?|consumed[_ ].*|.*@ ?iou|it/s|s/it|(.*[_ ])?id"
+    r"|pid|v_num|seed|fold|line|percent.*|(trained|total|seen)[_ ]tokens|progress|patience|(num[_ ])?samples"
+    r"|(early[_ ]?stop\w*[_ ])?counter|best([_ ](epoch|step|iter\w*))?|consumed[_ ].*|it/s|s/it|(.*[_ ])?id"
 )
-
-
-class Draft(NamedTuple):
-    bar: str
-    """The same for all drawings of one line."""
-    state: Literal["running", "perhaps final", "final"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,20 +32,21 @@ class ConsoleDialect(Dialect):
     """Arguments of `re.sub` that turn a line into plain `name: number` fields, or into nothing."""
     prefixes: tuple[tuple[str, str], ...] = ()
     """What goes before the names on a line in which the expression is found. The first that is found counts."""
+    settings: str = ""
+    """A regular expression for a line of settings, whose group is the part that holds them."""
     placeholders: Mapping[str, Callable[[float], bool]] = field(default_factory=dict)
     """By metric, whether a value only stands in for a missing one."""
     pace: Mapping[str, float] = field(default_factory=dict)
     """Metrics that tell how long a step took, with their unit in seconds. Added up, they give the elapsed time."""
-    draft: Callable[[str], Draft | None] | None = None
-    """For a framework that draws a line again and again: which drawing this is."""
-    first_epoch: int | None = None
-    """The epoch of the lines above the first heading."""
     afterwards: str = ""
-    """The phase of a line that gives an epoch's metrics once more."""
+    """For a framework whose bar ends with an epoch's values: the phase of a further bar in the same epoch."""
     closing: str = ""
-    """A metric that is only on the last line of a training."""
-    trainer_bars: bool = False
-    """The step is in the progress bar around a record, as with the Hugging Face Trainer."""
+    """The first metric of a training's last line."""
+    steps_in_bar: bool = False
+    """A record has no step, but a progress bar is drawn around it."""
+
+    def ignores(self, name: str) -> bool:
+        return bool(re.fullmatch(self.ignore, name, re.IGNORECASE))
 
 
 def charted_as(names: Mapping[str, str]) -> Callable[[Collection[str]], dict[str, LiveStyle]]:

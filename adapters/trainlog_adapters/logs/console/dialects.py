@@ -2,36 +2,29 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import replace
 
+from ..dialects.frameworks import ultralytics_names
 from ..dialects.hugging_face import STEP_KEY, add_times, live_names
 from ..dialects.openmmlab import mmcv_names, mmengine_names
-from .dialect import NOT_METRICS, ConsoleDialect, Draft, charted_as
+from .dialect import NOT_METRICS, ConsoleDialect, charted_as
 
 GENERAL = ConsoleDialect(name="console")
-
-_KERAS_BAR = re.compile(r"(\d{1,12})/(\d{1,12}|Unknown) (?:━+ (0s) (\d{1,9})(m?)s/step|━|\[|- |\d+s )")
-
-
-def _keras_draft(line: str) -> Draft | None:
-    """Keras 3 draws a full bar with 0s to go before it validates, which looks like the end of a short epoch."""
-    bar = _KERAS_BAR.search(line)
-    if not bar:
-        return None
-    if bar[1] != bar[2]:
-        return Draft(bar[2], "running")
-    if not bar[3] or "val_" in line:
-        return Draft(bar[2], "final")
-    seconds = int(bar[2]) * int(bar[4]) / (1000 if bar[5] else 1)
-    return Draft(bar[2], "running" if seconds > 2 else "perhaps final")
-
 
 _TRAINER_DICT = r"\{'(?:loss|\w*_loss|eval_[^']*|train_runtime)': '?#"
 _MEGATRON_ITERATION = r"iteration\s+#/\s*# \|"
 _MEGATRON_VALIDATION = r"(?:valid|test)[\w-]{0,50} (?:loss|results) at [^|]{0,100}\|"
 _FAIRSEQ_JSON = r'\{"epoch": #, '
 _MMLAB_FIELDS = r"\s+\[\s*#(?:\]\[\s*#)?/#\]\s+\S*lr\S*: #.{0,300}eta: .{0,100}data_time: "
+
+_YOLO_5_NAMES = r"'metrics/precision'\1'metrics/recall'\2'metrics/mAP_0.5'\3'metrics/mAP_0.5:0.95'"
+
+
+def _yolo_names(task: str) -> str:
+    return (
+        rf"'metrics/precision({task})'\1'metrics/recall({task})'\2'metrics/mAP50({task})'\3'metrics/mAP50-95({task})'"
+    )
+
 
 _MMENGINE = ConsoleDialect(
     name="mmengine_log",
@@ -65,7 +58,7 @@ DIALECTS = (
         elapsed=("elapsed_time",),
         ignore="percentage|remaining_time",
         closing="train_runtime",
-        trainer_bars=True,
+        steps_in_bar=True,
         live=live_names,
         complete=add_times,
         step_key=STEP_KEY,
@@ -75,14 +68,12 @@ DIALECTS = (
         sign=r"(?:#/(?:# (?:\[[=>.]+\] -|━+|-)|Unknown(?: -)?) (?:ETA: )?#s?|^(?: - )?#s)"
         r"(?:(?: -)? #[mu]?s/\w+)? - [\w/]+: #",
         rewrites=(
-            (r"^.*ETA: .*", ""),
+            (r"^.*(?:ETA: |/Unknown ).*", ""),
             (r" - #[mu]?s/(?:epoch|step|sample)\b", ""),
-            (r"^.*?(?<!\S)(#)s?(?: #[mu]?s/\w+)?(?= - \S+: #)", r"duration: \1"),
+            (r"^(?:.*?(#/#) )?.*?(?<!\S)(#)s?(?: #[mu]?s/\w+)?(?= - \S+: #)", r"batch \1, duration: \2"),
         ),
-        ignore=f"{NOT_METRICS}|(evaluate/)?duration",
+        ignore=f"{NOT_METRICS}|duration",
         pace={"duration": 1},
-        draft=_keras_draft,
-        first_epoch=1,
         afterwards="evaluate",
     ),
     ConsoleDialect(
@@ -188,6 +179,41 @@ DIALECTS = (
         step=("step", "training/global_step"),
         epoch=("training/epoch",),
         pace={"timing_s/step": 1},
+    ),
+    ConsoleDialect(
+        name="sb3_console",
+        sign=r"'time/total[_ ]timesteps': #",
+        lines=r"'time/total[_ ]timesteps': #",
+        step=("time/total_timesteps",),
+        elapsed=("time/time_elapsed",),
+        ignore="time/(iterations|episodes)|train/n_updates",
+    ),
+    ConsoleDialect(
+        name="ultralytics_console",
+        sign=r"'Epoch': #/# '(?i:GPU_mem)': ",
+        lines=r"'(?i:GPU_mem)': #|^all: 'Images': ",
+        # The names are those of results.csv, which tells of the same run.
+        rewrites=(
+            (r"'(\w*loss)'(?=.*'Size')", r"'train/\1'"),
+            (r"'(?:GPU_mem|gpu_mem|Instances|Labels|labels|Images|Size|img_size)': #G?", ""),
+            (r"'Box\(P'(.*?)'R'(.*?)'mAP50'(.*?)'mAP50-#\)'", _yolo_names("B")),
+            (r"'Mask\(P'(.*?)'R'(.*?)'mAP50'(.*?)'mAP50-#\)'", _yolo_names("M")),
+            (r"'Pose\(P'(.*?)'R'(.*?)'mAP50'(.*?)'mAP50-#\)'", _yolo_names("P")),
+            (r"'P'(.*?)'R'(.*?)'mAP50'(.*?)'mAP50-#'", _YOLO_5_NAMES),
+        ),
+        afterwards="best",
+        live=ultralytics_names,
+    ),
+    ConsoleDialect(
+        name="dllogger",
+        sign=r'^DLLL \{"timestamp": ',
+        lines=r'^DLLL \{.*"step": (?!"PARAMETER")',
+        rewrites=(
+            (r'"(?:datetime|elapsedtime|type)": "[^"]*",', ""),
+            (r'"step": \[(#), (#)(?:, #)?\]', r'"epoch": \1, "batch": \2'),
+            (r'"step": \[(#)\]', r'"epoch": \1'),
+        ),
+        settings=r'"step": "PARAMETER", "data": (.*)\}',
     ),
     _MMENGINE,
     replace(_MMENGINE, name="mmcv_log", sign=rf"\b(?:Epoch|Iter){_MMLAB_FIELDS}", live=mmcv_names),

@@ -9,7 +9,7 @@ from trainlog_export.errors import SourceError
 from trainlog_export.model import Run
 
 from ..parser import MAX_RECORD, Parser
-from .lines import LineParser
+from .parser import TextParser
 
 _START = re.compile(r'(?:[^\n{\[]*+\n)?\s*\[\s*\{\s*"stream_name"')
 _ENTRY = re.compile(r'[^{]*+(\{(?:[^}"]++|"(?:[^"\\]++|\\.)*+")*+\})', re.DOTALL)
@@ -20,7 +20,7 @@ def is_kaggle_log(head: str) -> bool:
 
 
 class KaggleParser(Parser):
-    def __init__(self, inner: LineParser) -> None:
+    def __init__(self, inner: TextParser) -> None:
         self._inner = inner
         self._rest = ""
         self._damaged = 0
@@ -31,10 +31,11 @@ class KaggleParser(Parser):
             position = found.end()
             try:
                 entry = json.loads(found[1], strict=False)
-                data, self._inner.elapsed = entry["data"] + "", float(entry["time"])
+                data, elapsed = entry["data"] + "", float(entry["time"])
             except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
                 self._damaged += 1
             else:
+                self._inner.set_elapsed(elapsed)
                 self._inner.feed(data)
         self._rest = text[position:]
         if len(self._rest) > MAX_RECORD:

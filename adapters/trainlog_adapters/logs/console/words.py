@@ -1,4 +1,4 @@
-"""The vocabulary by which a line of console text is judged."""
+"""The words that name things in console text, and break ties where a column's behaviour does not decide."""
 
 from __future__ import annotations
 
@@ -24,17 +24,17 @@ MEASURES = _words(
 )
 """What a training is judged by. So is every word that holds `loss`."""
 _CORE_MEASURES = _words("acc accuracy perplexity ppl reward rewards 损失 准确率")
-GAUGES = _words("lr rate time norm gnorm mfu tps speed throughput memory mem epsilon eps dt elapsed 学习率 时间")
+_GAUGES = _words("lr rate time norm gnorm mfu tps speed throughput memory mem epsilon eps dt elapsed 学习率 时间")
 """What is logged beside the measures."""
-SETTINGS = _words(
-    "args batchsize bs cfg coef coeff config dim dropout epochs eps every factor fn freq gamma hidden interval "
-    "lambda layers margin momentum num patience scale scaler seed size smoothing target threshold thresh thr thres "
-    "tol tolerance type weight weights window workers"
+_SETTINGS = _words(
+    "alpha coef coeff every factor fn freq gamma interval lambda margin patience scale size smoothing target "
+    "threshold thresh tol type weight weights"
 )
-TRAINING = _words("train training trn tr 训练")
-VALIDATION = {
+"""With one of these, a name such as `loss_weight` is no measure."""
+_PHASES = {
     word: phase
     for phase, spellings in {
+        "": "train training trn tr 训练",
         "val": "val vali validation validate validating 验证",
         "valid": "valid",
         "eval": "eval evaluation evaluate evaluating",
@@ -44,10 +44,10 @@ VALIDATION = {
     for word in spellings.split()
 }
 ANNOUNCEMENTS = _words(
-    "best saved saving save improved improve improvement decreased increased reducing adjusting early "
-    "earlystopping loaded loading reached resumed resuming restored restoring checkpoint trial 保存 最佳"
+    "best better saved saving save improved improve improvement early earlystopping loaded loading load reached "
+    "resumed resuming restored restoring checkpoint 保存 最佳"
 )
-"""A line that starts with one of these repeats a value that was logged elsewhere."""
+"""What follows one of these may only repeat a counter or a value that was logged elsewhere."""
 ENDINGS = _words("complete completed done end ended finished took 完成")
 GRAMMAR = _words(
     "a about after an and are around as at be by for from has have i if in into is it of on our over than that "
@@ -70,10 +70,11 @@ def has_measure(words: tuple[str, ...]) -> bool:
     return any(word in MEASURES or "loss" in word for word in words)
 
 
+@lru_cache(maxsize=4096)
 def is_measure(name: str) -> bool:
     """`val_loss` is one; `loss_weight` and `time cost` are not."""
     words = words_in(name)
-    return has_measure(words) and SETTINGS.isdisjoint(words) and "time" not in words
+    return has_measure(words) and _SETTINGS.isdisjoint(words) and "time" not in words
 
 
 def is_core_measure(name: str) -> bool:
@@ -82,12 +83,9 @@ def is_core_measure(name: str) -> bool:
 
 
 def is_gauge(name: str) -> bool:
-    return not GAUGES.isdisjoint(words_in(name)) and not is_measure(name)
+    return not _GAUGES.isdisjoint(words_in(name)) and not is_measure(name)
 
 
 def phase_in(words: tuple[str, ...]) -> str | None:
     """The last phase that the words name: "" for training, None if they name none."""
-    for word in reversed(words):
-        if word in TRAINING or word in VALIDATION:
-            return VALIDATION.get(word, "")
-    return None
+    return next((_PHASES[word] for word in reversed(words) if word in _PHASES), None)

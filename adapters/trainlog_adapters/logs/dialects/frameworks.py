@@ -21,7 +21,7 @@ WANDB_CSV = Dialect(name="wandb_csv", kind="table", marks=(".+ - .+__MIN",), ign
 MONITOR = Dialect(name="sb3_monitor", kind="table", marks=("r", "l", "t"), step=("timesteps",), elapsed=("t",))
 
 
-def _ultralytics_names(metrics: Collection[str]) -> dict[str, LiveStyle]:
+def ultralytics_names(metrics: Collection[str]) -> dict[str, LiveStyle]:
     return {"mlflow": LiveStyle({name: re.sub("[()]", "", name) for name in metrics if "(" in name})}
 
 
@@ -68,7 +68,7 @@ DIALECTS = (
         kind="table",
         marks=("epoch", "train/.*loss", r"metrics/.+|lr/pg0|x/lr0"),
         elapsed=("time",),
-        live=_ultralytics_names,
+        live=ultralytics_names,
     ),
     Dialect(
         name="sb3_progress",

@@ -120,7 +120,7 @@ class Table(Parser):
         yield records
 
     def _starts_a_table(self, row: list[str], counter: str) -> bool:
-        if not counter[:1].isalpha() or not is_header(row):
+        if not counter[:1].isalpha() or not is_header(row) or any(map(str.isdigit, row)):
             return False
         names = names_of(row)
         return names == self._header or bool(counter_columns(names, self.log.dialect, self.log.reading))

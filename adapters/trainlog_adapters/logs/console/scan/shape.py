@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Sequence
 from functools import cache
 
 _FIRST_SLOT = 0xE000
@@ -28,6 +29,8 @@ split_numbers = re.compile(
     re.VERBOSE | re.ASCII,
 ).split
 """Text and numbers by turns. Digits that are part of a word, as in `f1` or `acc@5`, stay in the text."""
+_PLAIN = r"-?[0-9]++(?:\.[0-9]++)?+(?:e[-+][0-9]++)?+"
+_JOINS_NUMBERS = re.compile(r"[.\deE-]|[,:]$|[dhm] ?$| days?, $")
 
 
 def shape_of(parts: list[str], without: tuple[int, int] = (0, 0)) -> str:
@@ -45,6 +48,17 @@ def shape_of(parts: list[str], without: tuple[int, int] = (0, 0)) -> str:
     return "".join(pieces)
 
 
+def matcher(parts: list[str]) -> Callable[[str], re.Match[str] | None]:
+    """Matches only lines that `split_numbers` splits into these texts, with a group for each number."""
+    pieces = [re.escape(parts[0])]
+    for before, number, after in zip(parts[::2], parts[1::2], parts[2::2], strict=False):
+        # Next to these, a number of another form could be split elsewhere.
+        stands_free = before[-1:] in " =:([|'\"/" and (before[-2:] != ":") and not _JOINS_NUMBERS.match(after)
+        is_plain = stands_free and re.fullmatch(_PLAIN, number)
+        pieces.append(f"({_PLAIN if is_plain else re.sub('[0-9]', '[0-9]', re.escape(number))}){re.escape(after)}")
+    return re.compile("".join(pieces)).fullmatch
+
+
 @cache
 def pattern(text: str) -> re.Pattern[str]:
     """A regular expression for shapes, in which `#` stands for a number and `\\#` for itself."""
@@ -56,6 +70,6 @@ def place(slot: str) -> int:
     return 2 * (ord(slot) - _FIRST_SLOT) + 1
 
 
-def filled(text: str, parts: list[str]) -> str:
+def filled(text: str, parts: Sequence[str]) -> str:
     """Part of a shape with a line's numbers put back."""
     return re.sub(SLOT, lambda slot: parts[place(slot[0])], text)

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ..words import GRAMMAR, has_measure, words_in
 from .shape import SLOT, pattern
-from .words import GRAMMAR, has_measure, words_in
 
 MAX_NAME = 200
 MAX_NAME_WORDS = 6
@@ -28,7 +28,9 @@ _UNIT = re.compile(
     r"|[mµu]?s|secs?|seconds?|mins?|minutes?|h|hrs?|hours?|dB|TFLOPS|[KMGT]i?[Bb])(?![\w/])(?!\s*[:=]))|([kKMBGmx])(?!\w)"
 )
 _ASIDE = pattern(r"\s*(?:\(\s*(?i:(?:avg|ave|mean|average)\W*)?(#)[^()a-y:=]{0,12}(?:m?s|/s)?\s*\)|(?:±|\+/?-)\s*#%?)")
-_LIST_GOES_ON = pattern(r",\s*#\s*(?:[,\])]|$)| +# +#|  +#$")
+_REST_OF_LIST = pattern(r"(?:,?\s*+#){1,31}+\s*+[\])]")
+_NAMELESS_LIST = pattern(r",\s*#\s*(?:[,\])]|$)| +# +#")
+_NAME_AFTER = re.compile(r" ([A-Za-z][A-Za-z_/]*+(?: [A-Za-z_]++)?)\s*+(?=[,|;]|$)")
 _SHARE = pattern(r"\s*\(\s*(#)\s*%\)")
 
 
@@ -50,6 +52,10 @@ class Field:
     mean: str = ""
     """The slot of `m` in `x (m)`."""
     unit: str = ""
+    items: str = ""
+    """The slots of all the numbers in `[x, y, z]`."""
+    named_after: bool = False
+    """As in `0.5 avg loss`."""
 
 
 def fields_in(shape: str) -> Iterator[Field]:
@@ -64,14 +70,18 @@ def fields_in(shape: str) -> Iterator[Field]:
         field.before = shape[start : found.start() - len(text)] + field.before
         start = position = _read_on(field, shape, position)
         if shape[position : position + 1].isalnum() and not field.unit:
-            field.name = ""  # 3rd, 1a2b, or a number that another message cut off
+            if not shape.startswith(("th ", "st ", "nd ", "rd "), position):
+                field.name = ""  # 1a2b, or a number that another message cut off
+        elif not field.name and field.before.rstrip().endswith(",") and (after := _NAME_AFTER.match(shape, position)):
+            field.name, field.named_after = after[1], True
+            start = position = after.end()
         yield field
     yield Field("", "", shape[start:], False, "")
 
 
 def _is_part_of_name(text: str, shape: str, position: int) -> bool:
     """As in `Top-1`, `class 3 accuracy`, `AP .5: 0.3` and `lr(1e-3):0.2`."""
-    if re.search(r"(?i)(?:epoch|step|iter|batch)[a-z]*[-_ ]*$", text[-16:]):
+    if re.search(r"(?i)(?:epoch|step|iter|batch|episode|round)[a-z]*[-_ ]*$", text[-16:]):
         return False
     if _WORD_BEFORE_NUMBER_IN_NAME.search(text[-16:]):
         return bool(text.strip()) and not (has_measure(words_in(text[-16:])) and text[-1] == " ")
@@ -89,7 +99,9 @@ def _named(slot: str, text: str) -> Field:
     if signed and (quoted := _QUOTED.search(text)):
         return Field(slot, quoted[1] or quoted[2], text[: quoted.start()], signed, bracket)
     name = re.sub(r"^[^\w\ue000-\uf8ff]+", "", _after_brackets(_DELIMITER.split(text)[-1]))
-    if "#" in separator["open"] and not name.lower().endswith(("epoch", "step", "iter", "iteration", "batch")):
+    if "#" in separator["open"] and not name.lower().endswith(
+        ("epoch", "step", "iter", "iteration", "batch", "episode")
+    ):
         name = ""
     words = name.split()
     if len(words) > MAX_NAME_WORDS or (words and words[0].lower() in GRAMMAR):
@@ -125,6 +137,9 @@ def _last_phrase(words: list[str]) -> list[str]:
 
 def _read_on(field: Field, shape: str, position: int) -> int:
     """Take what belongs to a number after it: `/10`, a unit, an average in brackets."""
+    if field.bracket and field.signed and (rest := _REST_OF_LIST.match(shape, position)):
+        field.items = field.slot + "".join(_SLOT.findall(rest[0]))
+        return rest.end()
     if total := _TOTAL.match(shape, position):
         field.total, position = total[1], total.end()
         if share := _SHARE.match(shape, position):
@@ -133,6 +148,6 @@ def _read_on(field: Field, shape: str, position: int) -> int:
         field.unit, position = unit[1] or unit[2], unit.end()
     if aside := _ASIDE.match(shape, position):
         field.mean, position = aside[1] or "", aside.end()
-    if not field.total and _LIST_GOES_ON.match(shape, position):
+    if not field.total and _NAMELESS_LIST.match(shape, position):
         field.name = ""
     return position

@@ -1,0 +1,179 @@
+"""The judgement of a whole log, stage by stage."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from trainlog_export.errors import NoMetricsError
+from trainlog_export.model import Ints, Run
+from trainlog_export.source import Reading
+
+from ...behaviour import ENOUGH_ROWS
+from ..dialect import ConsoleDialect
+from ..dialects import GENERAL
+from ..scan.events import Events
+from ..scan.layout import EPOCH
+from ..scan.templates import Templates
+from . import bars, preamble, records, unread
+from .axis import in_rounds, with_steps
+from .group import Group, Numbers, Track, lines_of
+from .launches import launch_starts
+from .roles import groups_of
+from .table import Launch, run_of
+
+
+@dataclass(frozen=True)
+class Scan:
+    """All that the pass over the text has gathered."""
+
+    templates: Templates
+    events: Events
+    reading: Reading
+    elapsed: Track
+    """The time of the lines, where something outside them tells."""
+    is_complete: bool
+    open_end: tuple[int, str] | None
+    """The line and the slot of a number that ends the text."""
+
+    @property
+    def is_log(self) -> bool:
+        """Whether the user has said so."""
+        return bool(self.reading.step_key or self.reading.epoch_key or self.reading.format)
+
+
+@np.errstate(all="ignore")
+def runs_of(scan: Scan) -> list[Run]:
+    dialect = scan.templates.grammar.dialect
+    kinds = [Numbers(kind) for kind in scan.templates.kinds.values() if kind.lines]
+    groups = _in_dialect(groups_of(kinds, dialect, scan.reading), scan.templates)
+    draws = _draws(scan.events)
+    if dialect.steps_in_bar and any(group.layout.own for group in groups):
+        groups = [group for group in bars.without_copies(groups, draws, dialect.closing) if len(group)]
+    heads = records.headings(groups)
+    if not (leads := records.leading(groups, heads, scan.is_log) or records.closing_results(groups)):
+        return []
+    closing = lines_of(group for group in leads if bars.closes(group, dialect.closing))
+    stops = np.union1d(np.array(list(scan.events.endings), np.int64), closing)
+    others = [group for group in groups if group.measures and group.validates]
+    sizes = Track(draws.lines, draws.totals) if dialect.steps_in_bar else Track.of([])
+    curves = [group for group in leads if not bars.closes(group, dialect.closing)]
+    edges = [0, *launch_starts(curves, heads, others, stops, sizes), 2**62]
+    launches: list[Launch] = []
+    for part, (start, end) in zip(_cut(groups, edges), pairwise(edges), strict=True):
+        if launch := _launch(part, scan, draws.between(start, end)):
+            launches.append(launch)
+    if not launches and _is_a_last_draw(leads, heads):
+        raise NoMetricsError(
+            "a console that has kept only its last progress bar. The curves are in the logger's files."
+        )
+    calendar = scan.templates.clock.calendar()
+    runs, read = [], []
+    for before, launch, after in zip([None, *launches], launches, [*launches[1:], None], strict=False):
+        if run := run_of(launch, calendar, scan.reading, scan.open_end):
+            _add_preamble(run, launch, before.lines[-1] if before else -1, scan, kinds)
+            _add_ending(run, launch, after.lines[0] if after else 2**62, scan)
+            runs.append(run)
+            read += [*launch.axis.records, *launch.heads]
+    if runs:
+        unread.account(runs[0], kinds, read, sum(run.points for run in runs), offer=dialect is GENERAL)
+    return runs
+
+
+def _in_dialect(groups: list[Group], templates: Templates) -> list[Group]:
+    """In a framework's log, its own lines count, and a test after them; all do if a log was under way before it."""
+    own = [group for group in groups if group.layout.own]
+    under_way = (
+        group.measures and group.counters and np.searchsorted(group.lines, templates.dialect_from) >= ENOUGH_ROWS
+        for group in groups
+    )
+    if not own or any(under_way):
+        return groups
+    end = lines_of(own)[-1]
+    return own + [
+        group for group in groups if group.lines[0] > end and group.measures and group.validates and len(group) == 1
+    ]
+
+
+def _draws(events: Events) -> bars.Draws:
+    lines, counts, totals, hours, minutes, seconds = np.array(events.draws).reshape(-1, 6).T
+    return bars.Draws(lines.astype(np.int64), counts, totals, 3600 * hours + 60 * minutes + seconds)
+
+
+def _cut(groups: list[Group], edges: list[int]) -> list[list[Group]]:
+    parts: list[list[Group]] = [[] for _ in edges[1:]]
+    bounds = np.array(edges)
+    for group in groups:
+        rows = np.searchsorted(group.lines, bounds)
+        for launch in np.flatnonzero(np.diff(rows)):
+            parts[launch].append(group.where(slice(rows[launch], rows[launch + 1])))
+    return parts
+
+
+def _launch(groups: list[Group], scan: Scan, draws: bars.Draws) -> Launch | None:
+    dialect: ConsoleDialect = scan.templates.grammar.dialect
+    if dialect.lines and not any(group.layout.own for group in groups):
+        dialect = GENERAL
+    heads = records.headings(groups)
+    if dialect.afterwards:
+        groups = bars.final_draws(groups, heads, dialect, scan.is_complete)
+    leads = records.leading(groups, heads, scan.is_log) or records.closing_results(groups)
+    if not leads or _is_a_last_draw(leads, heads):
+        return None
+    chosen = records.records(groups, leads, heads)
+    chosen = records.in_phases(chosen, groups, lines_of([*leads, *heads])[0])
+    found = bars.ByBar(with_steps(chosen, leads, heads, dialect, scan.reading))
+    if dialect.steps_in_bar and not found.axis.source:
+        found = bars.steps_from_bar(chosen, draws, np.array(scan.events.wipes), dialect.closing)
+    if chosen and not (found.axis.source or dialect.lines or any(group.counters for group in (*chosen, *heads))):
+        found = bars.ByBar(in_rounds(chosen))
+    axis = found.axis._replace(records=[group for group in found.axis.records if len(group) and group.values])
+    if not axis.records:
+        return None
+    elapsed = scan.elapsed if len(scan.elapsed.lines) else found.elapsed
+    return Launch(dialect, axis, heads, lines_of(axis.records), int(lines_of(leads)[0]), elapsed, found.warning)
+
+
+def _is_a_last_draw(leads: list[Group], heads: list[Group]) -> bool:
+    """A capture that has kept only the bar of a late epoch holds no curve."""
+    drawn = [group for group in (*leads, *heads) if EPOCH in group.counters]
+    if len(lines_of(drawn)) != 1 or not drawn[0].layout.bar or any(len(group) > 1 for group in leads):
+        return False
+    return bool(drawn[0].counter(EPOCH)[0] > 1 or all(group.validates for group in leads))
+
+
+def _add_preamble(run: Run, launch: Launch, after_line: int, scan: Scan, kinds: list[Numbers]) -> None:
+    notes = scan.events.notes
+    above = notes[bisect_left(notes, (after_line + 1,)) : bisect_left(notes, (launch.first,))]
+    points = set(launch.lines[launch.lines < launch.first].tolist())
+    texts = [line for _, line in above]
+    params, lines = preamble.settings_in([note for note in above if note[0] not in points], launch.dialect.settings)
+    run.params = params | run.params
+    _use_lines(kinds, np.array(sorted(lines), np.int64))
+    within = [
+        line for _, line in notes[bisect_left(notes, (launch.first,)) : bisect_left(notes, (launch.lines[-1] + 100,))]
+    ]
+    run.resumes = preamble.resumed_checkpoint(texts)
+    if run.time != "recorded":
+        stated = next(filter(None, map(scan.templates.clock.date_of, preamble.dated_lines(texts)[:5])), None)
+        if start := stated or preamble.date_in_path([*texts, *within[:1000]], scan.reading.timezone):
+            run.start, run.anchor = start, "a time in the log"
+
+
+def _use_lines(kinds: list[Numbers], lines: Ints) -> None:
+    for numbers in kinds if len(lines) else ():
+        if numbers.lines[0] <= lines[-1] and len(rows := np.flatnonzero(np.isin(numbers.lines, lines))):
+            for used in numbers.used:
+                used[rows] = True
+
+
+def _add_ending(run: Run, launch: Launch, next_launch: int, scan: Scan) -> None:
+    endings = scan.events.endings
+    statuses = [endings[line] for line in endings if launch.lines[-1] < line < next_launch]
+    if statuses:
+        run.status = "killed" if "killed" in statuses else "failed"
+    if launch.axis.short_of and (scan.is_complete or statuses):
+        run.tags["stopped_at"] = launch.axis.short_of

@@ -1,0 +1,153 @@
+"""One launch's records as the columns from which the common core makes a run."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from trainlog_export.model import Floats, Ints, Run
+from trainlog_export.source import Reading
+
+from ... import dialect as core
+from ...assembly import assemble
+from ...behaviour import ENOUGH_ROWS, MAX_STEP, are_whole, is_constant, is_multiple
+from ...columns import Column, carried_on
+from ...sheet import Sheet
+from ..dialect import ConsoleDialect
+from ..scan.layout import EPOCH, Role
+from ..scan.stamps import Calendar, since_first
+from ..scan.templates import ABSENT
+from ..words import is_gauge, is_measure
+from .axis import Axis
+from .group import Group, Track
+from .names import Part, is_news, metrics_of
+
+
+class Launch(NamedTuple):
+    dialect: ConsoleDialect
+    axis: Axis
+    heads: list[Group]
+    lines: Ints
+    """Of its records."""
+    first: int
+    """The line of its first record of training."""
+    elapsed: Track | None
+    warning: str
+
+
+def run_of(launch: Launch, calendar: Calendar, reading: Reading, open_end: tuple[int, str] | None) -> Run | None:
+    dialect, records, lines = launch.dialect, launch.axis.records, launch.lines
+    params = _take_constants(records)
+    steps = Track.of((group.lines, group.steps) for group in records if group.steps is not None)
+    epochs = _epochs(launch)
+    own = {core.STEP: _stated(steps, lines), core.EPOCH: epochs} | _times(launch, calendar, steps)
+    position = steps if len(steps.lines) else Track(lines, carried_on(epochs))
+    fields = {
+        name: Column(np.flatnonzero(known), values[known])
+        for name, values in own.items()
+        if (known := ~np.isnan(values)).any()
+    }
+    rows = {group: np.searchsorted(lines, group.lines) for group in records}
+    times = {core.plain(name) for name in (*dialect.elapsed, reading.time_key) if name}
+    unfinished = None
+    for name, parts in metrics_of(records, position, core.EPOCH in fields).items():
+        column = _column(name, parts, rows, in_seconds=core.plain(name) in times)
+        if len(column.rows) and not (
+            name.rpartition("/")[2] in dialect.pace and dialect.ignores(name.rpartition("/")[2])
+        ):
+            fields[name] = column
+        if open_end and any(
+            (part.group.lines[-1], part.group.numbers.kind.slots[part.column]) == open_end for part in parts
+        ):
+            unfinished = name
+    # The user's choices have been made here, unless the log lacks them: then the core says so.
+    reading = replace(
+        reading,
+        step_key=None if core.STEP in fields and launch.axis.source == reading.step_key else reading.step_key,
+        epoch_key=None if core.EPOCH in fields else reading.epoch_key,
+    )
+    run = assemble(Sheet(fields, len(lines), [""], replace(dialect, ignore="(?!)"), reading), unfinished)
+    if run:
+        run.params, run.step_from = params, launch.axis.source or run.step_from
+        run.warnings += filter(None, (launch.warning, calendar.warning))
+        run.supplement = all(group.validates and len(group) == 1 and not group.counters for group in records)
+    return run
+
+
+def _stated(track: Track, lines: Ints) -> Floats:
+    return np.where(np.isin(lines, track.lines), track.at(lines), np.nan)
+
+
+def _epochs(launch: Launch) -> Floats:
+    """A record's own, else that of the heading above it. The lines above `Epoch 2` are of epoch 1."""
+    own, above = Track.of_counter(EPOCH, launch.axis.records), Track.of_counter(EPOCH, launch.heads)
+    stated = _stated(own, launch.lines)
+    if not len(above.lines):
+        return stated
+    latest = Track.of([own, above]).at(launch.lines)
+    latest[(launch.lines < above.lines[0]) & np.isnan(latest) & (above.values[0] == 2)] = 1
+    return latest
+
+
+def _take_constants(records: list[Group]) -> dict[str, Any]:
+    """Among values that change, `Trial 7` is a param, and `32 images` at step 2 only the step again."""
+    params = {}
+    for group in records:
+        for index, number in enumerate(group.layout.numbers if len(group) >= ENOUGH_ROWS and group.counters else ()):
+            if number.role is not Role.VALUE or group.layout.own or group.is_decimal(index) or not number.written:
+                continue
+            column = group.column(index)
+            if is_measure(number.name) or is_gauge(number.name) or not are_whole(column):
+                continue
+            is_param = is_constant(column) and column[0] != 0 and len(group.values) > (number.name in group.values)
+            if is_param:
+                params[number.written] = int(column[0])
+            if is_param or (group.steps is not None and len(group.values) > 1 and is_multiple(column, group.steps)):
+                group.values = {name: at for name, at in group.values.items() if at != index}
+                group.use(index)
+    return params
+
+
+def _column(name: str, parts: list[Part], rows: dict[Group, Ints], in_seconds: bool) -> Column:
+    """A metric keeps the unit of time that it had first."""
+    unit = 1 if in_seconds else next(filter(None, (group.number(index).seconds for group, index, _ in parts)), 1)
+    pieces = []
+    for group, index, _ in parts:
+        values, number = group.column(index), group.number(index)
+        group.use(index, values != ABSENT)
+        if (factor := number.factor * (number.seconds / unit or 1)) != 1:
+            values = np.array(
+                [value if value == ABSENT else float(f"{value * factor:.15g}") for value in values.tolist()]
+            )
+        pieces.append(Column(rows[group], values))
+    column, order = pieces[0], np.arange(len(pieces[0].rows))
+    if len(pieces) > 1:
+        column = Column(*map(np.concatenate, zip(*pieces, strict=True)))
+        column = column.where(order := np.argsort(column.rows, kind="stable"))
+    if any(group.layout.bar and group.has_count for group, _, _ in parts):
+        column = column.where(is_news(parts, column.values, order, name))
+    return column.where(column.values != ABSENT)
+
+
+def _times(launch: Launch, calendar: Calendar, steps: Track) -> dict[str, Floats]:
+    """By the records' stamps, else those of their headings, else what the log says of the time gone by."""
+    stamps = Track.of((group.lines, group.numbers.stamps[group.rows]) for group in launch.axis.records).at(launch.lines)
+    if np.isnan(stamps).all():
+        stamps = Track.of((group.lines, group.numbers.stamps[group.rows]) for group in launch.heads).at(launch.lines)
+    if not np.isnan(clock := calendar.seconds(stamps, dated=True)).all():
+        return {core.CLOCK: clock}
+    if not np.isnan(undated := calendar.seconds(stamps, dated=False)).all():
+        return {core.ELAPSED: since_first(undated)}
+    if launch.elapsed:
+        return {core.ELAPSED: launch.elapsed.at(launch.lines)}
+    pace = Track.of(
+        (group.lines, group.column(group.values[name]) * unit)
+        for name, unit in launch.dialect.pace.items()
+        for group in launch.axis.records
+        if name in group.values
+    )
+    moves = np.diff(steps.at(pace.lines), prepend=np.nan)
+    seconds = np.where((pace.values >= 0) & (pace.values < MAX_STEP), pace.values, 0) * np.where(moves >= 0, moves, 1)
+    return {core.ELAPSED: _stated(Track(pace.lines, np.cumsum(seconds)), launch.lines)}

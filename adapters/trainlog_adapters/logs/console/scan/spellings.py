@@ -1,0 +1,70 @@
+"""Other ways of writing a line, turned into plain `name: number` fields. In these expressions `#` is a number."""
+
+from __future__ import annotations
+
+import re
+
+from ..words import BRACKETED
+from .shape import pattern
+
+_COUNTER = r"(?:global[ _]|training )?(?:epoch|step|iter|iteration|batch|episode|round)"
+_WRAPPER = r"(?:D?[tT]ensor|np\.\w+|[aA]rray|tf\.Tensor)"
+
+_CODE = pattern(
+    r"^\s*(?:(?<!\t )\#\s(?!.*\#$)|//|\$ |\++ |wandb:|File \")|\bprint\w*\(|\bself\.|\{\w+(?::[^}\s]{0,9})?\}"
+    r"|(?:Namespace|\wConfig|Arguments|dict)\(|(?<!\S)--[a-z]|\S {2,}\# [a-zA-Z]+ |\.{5,} [^.]*$|\wWarning: "
+)
+_BAR = pattern(
+    r"(?:#%\|[^|]*+\|\s*|#% )?(?P<count>#(?:/#)?)(?: |[a-z]{2,9} |/\? )\[#(?:<[^,]{1,9})?,(?P<rate>[^,\]]{1,40})"
+    r"(?:,(?P<rest>.{0,5000}))?\]"
+    r"|(?:#%\W*? |━\S* )(?P<drawn>#/#)(?: # • \S+ \S+(?P<after>.*)| #(?:it/s|s/it).*| #s|\s*$)"
+)
+_REWRITES = [
+    (pattern(old), new)
+    for old, new in (
+        # Prefixes: Kaggle's, a logger's name and level, a place in the code.
+        (r"^(#)s\s+#\s", r"elapsed: \1 | "),
+        (r"^(?!.{0,120}(?i:epoch|loss).{0,120}INFO).{0,120}?\b(?:INFO|DEBUG|WARN|WARNING|CRITICAL|SUCCESS)\b", "|"),
+        (r"(?<![\w.])[\w.]++(?:(?:(?<=\.py|\.cc|\.cu)|(?<=\.cpp))\W{1,3}(?:line\W{0,2})?#|:[\w<>]++:#(?= - |\]))", "|"),
+        # A value inside a repr, or after its own arithmetic.
+        (rf"(?<![\w.]){_WRAPPER}\((?:\w+=)?\[*(#)(?!, ?#)\]*(?:[^()\[\]]++|{BRACKETED})*+\)?", r"\1"),
+        (rf"(?<![\w.]){_WRAPPER}\((?=\[#)", ""),
+        (r":\s*#/#\s*=\s*(?=#)", ": "),
+        # Two phases under one name.
+        (r"(?i)(?:(\w{1,40}) ?\()?\b(train\w*)/(val\w*|test)(?:\)| (\w{1,40}))\W{1,3}(#%?) ?/ ?(?=#)",
+         r"\2 \1\4: \5, \3 \1\4: "),
+        # A counter in another place than before its number.
+        (rf"(?i)^(.{{0,200}}?)\b([a-z][\w ]{{0,40}}?) (?:at|after|for|in|on|of) ({_COUNTER} \#?\s*#(?:/#)?)"
+         r"\s*(?::|=|is:?)\s*(?=#)", r"\1 \3, \2: "),
+        (r"(?i)\bafter (#) (?:training )?(epoch|step|iteration)(?:s|\(s\))?", r"\2 \1,"),
+        (r"(?i)(?<![\w:=] )(?<![:=])(#)(?:st|nd|rd|-?th) (epoch|step|iteration)\b", r"\2 \1"),
+        (r"(?<![:=] )(?<![:=])\[\s*(#),\s*(#)\](?=\s*[a-zA-Z])", r"[epoch \1, batch \2]"),
+        (r"第\s*(#(?:/#)?)\s*轮", r"epoch \1,"),
+        (r"(?i)^\W*(train|val\w*|test):? (#)(?=, loss| \[)", r"\1 epoch \2"),
+        (r"(?i)\b(epoch|step|iter)(?:[-_](?=#)|\s?\(([a-z]\w*)\))", r"\2 \1 "),
+        # COCO's table.
+        (r"Average \w+\s+\((A[PR])\) @\[ IoU=(\S+)\s*\| area=\s*(\w+) \| maxDets=\s*(#) \] =", r"'val/\1@\2/\3/\4':"),
+    )
+]  # fmt: skip
+
+
+def is_code(shape: str) -> bool:
+    """Whether this is source code, a command line, a warning or a dump of settings, whatever it quotes."""
+    return bool(_CODE.search(shape))
+
+
+def respelled(shape: str) -> str:
+    for old, new in _REWRITES:
+        shape = old.sub(new, shape)
+    return shape
+
+
+def without_bar(shape: str) -> tuple[str, str]:
+    """A line with its progress bar as a plain counter, and the bar's own text, if it has one."""
+    bar = _BAR.search(shape)
+    if not bar:
+        return shape, ""
+    description, values = shape[: bar.start()].rstrip(": "), bar["rest"] or bar["after"] or ""
+    counts_epochs = re.search(r"(?i)\bepochs?$", description[-9:]) or "epoch" in (bar["rate"] or "")
+    counter = f"{'epoch' if counts_epochs else 'batch'} {bar['count'] or bar['drawn']}"
+    return f"{description} | {counter} | {values}", bar[0].replace(values, "")

@@ -1,0 +1,273 @@
+"""Gathers lines by their template, which is their text without the numbers, and keeps the numbers as columns."""
+
+from __future__ import annotations
+
+import re
+from array import array
+from collections import Counter
+from collections.abc import Callable, Sequence
+from operator import itemgetter
+from typing import NamedTuple
+
+import numpy as np
+
+from trainlog_export.source import Reading
+
+from ...scalars import parse_duration, parse_number
+from ..dialect import ConsoleDialect
+from ..words import MEASURES
+from .layout import Grammar, Layout, Role
+from .shape import MAX_NUMBERS, SLOT, filled, matcher, pattern, place, shape_of, split_numbers
+from .stamps import Clock, find_stamp
+
+ABSENT = -np.finfo(np.float64).max
+"""In place of a number that could not be read. NaN is a value."""
+MAX_KINDS = 20_000
+MAX_NUMBERED_NAMES = 1000
+
+_MAX_TEMPLATES = 20_000
+_MANY_WORDS = 10
+_FEW = 50
+_MAX_LABELS = 200
+_PENDING = 20_000
+_FIELD = re.compile(r"[:=|\t]\W{0,4}(?:\d|nan|inf|tensor)|\.\d|\d/\d").search
+_NO_DIGITS = dict.fromkeys(b"0123456789")
+_OFTEN = 256
+_WORD = re.compile(r"[a-z]+").findall
+_TELLING = re.compile(r"loss|epoch|step|iter|val|test|train|[^\x00-\x7f]").search
+_TELLING_WORDS = MEASURES | {"batch", "episode", "round", "lr", "dev", "time", "f", "top", "r", "s", "rate", "norm"}
+_NOT_WHOLE = re.compile(r"[^-+0-9]").search
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+
+
+class Kind:
+    """The lines that have one layout, in the order in which they were recognised."""
+
+    def __init__(self, layout: Layout, example: str, slots: str) -> None:
+        self.layout, self.example, self.slots = layout, example, slots
+        self.is_counted = any(number.role is Role.COUNTER for number in layout.numbers)
+        self.lines = array("q")
+        self.times = array("d")
+        self.pending: list[str] = []
+        """Numbers that are still text, line after line."""
+        self._columns = [array("d") for _ in slots]
+        self.decimal = [False] * len(slots)
+        """Whether a column is written with fractions, even if only as `1.0`."""
+        self.clock_face = [False] * len(slots)
+        self._thousands: list[list[int]] = [[] for _ in slots]
+        self._decimal_comma = [False] * len(slots)
+
+    @property
+    def is_routine(self) -> bool:
+        """Whether so many of these have come with a counter that they can be no settings."""
+        return self.is_counted and len(self.lines) > _FEW
+
+    def drop_last(self) -> None:
+        self.convert()
+        self.lines.pop()
+        for values in (self.times, *self._columns):
+            values.pop()
+        self._thousands = [[row for row in rows if row < len(self.lines)] for rows in self._thousands]
+
+    def blank_last(self, columns: list[int]) -> None:
+        self.convert()
+        for index in columns:
+            self._columns[index][-1] = ABSENT
+
+    def convert(self) -> None:
+        for index, column in enumerate(self._columns):
+            texts = self.pending[index :: len(self._columns)]
+            self.decimal[index] = self.decimal[index] or (_NOT_WHOLE("".join(texts)) is not None and bool(texts))
+            try:
+                column.fromlist(list(map(float, texts)))
+            except ValueError:
+                for text in texts:
+                    column.append(self._spelled(text, index))
+        self.pending.clear()
+
+    def columns(self) -> list[np.ndarray]:
+        """`1,333` has a decimal comma if another value in its column must have one, as `0,667` does."""
+        self.convert()
+        found = [np.array(column) for column in self._columns]
+        for column, rows, decimal in zip(found, self._thousands, self._decimal_comma, strict=True):
+            if decimal:
+                column[rows] /= 1000
+        return found
+
+    def _spelled(self, text: str, index: int) -> float:
+        """`2,280`, `0,53`, `1m 42s` or `0:14:32`."""
+        if ":" in text or text[-1] in "hms":
+            self.clock_face[index] |= text.count(":") > 1
+            value = parse_duration(text)
+        elif (value := parse_number(text)) is None:
+            value = parse_number(text.replace(",", "."))
+            self._decimal_comma[index] |= value is not None
+        elif _THOUSANDS.fullmatch(text):
+            self._thousands[index].append(len(self._columns[index]))
+        return ABSENT if value is None else value
+
+
+class _Template(NamedTuple):
+    layout: Layout
+    slots: str
+    numbers: Callable[[Sequence[str]], Sequence[str]]
+    stamped: bool
+    kind: Kind | None
+    """None if a name has a number of the line in it, as `class 7 accuracy` does."""
+
+
+class Templates:
+    """Reads in `dialect` until a line has the sign of one of `candidates`."""
+
+    def __init__(self, dialect: ConsoleDialect, candidates: list[ConsoleDialect], reading: Reading) -> None:
+        self.grammar = Grammar(dialect, reading)
+        self.clock = Clock(reading.timezone)
+        self.kinds: dict[Layout, Kind] = {}
+        self.dialect_from = 0
+        """The line that showed the dialect."""
+        self.passed_over = 0
+        """Lines for which there was no room among the kinds."""
+        self._reading = reading
+        self._signs = [(pattern(candidate.sign), candidate) for candidate in candidates if candidate.sign]
+        self._templates: dict[tuple[str, ...], _Template] = {}
+        self._seen_once: dict[tuple[str, ...], tuple[int, str]] = {}
+        self._sentences: dict[str, tuple[int, str] | None] = {}
+        self._frequent: list[tuple[Callable[[str], re.Match[str] | None], _Template]] = []
+        self._labels: Counter[Layout] = Counter()
+        self._numbered: set[str] = set()
+        self._study_all = bool(reading.step_key or reading.epoch_key or dialect.marks or reading.format)
+
+    def add(self, at: int, line: str) -> Kind | None:
+        """The kind of the line, unless it has neither numbers nor a telling word, or is the first of its template."""
+        if line.count(" ") > _MANY_WORDS and not _FIELD(line) and not self._is_second_sentence(at, line):
+            return None
+        parts = split_numbers(line)
+        texts = tuple(parts[::2])
+        if not (template := self._templates.get(texts) or self._new_template(at, line, parts, texts)):
+            return None
+        if (kind := template.kind) and len(kind.lines) % _OFTEN == _OFTEN - 1 and _has_values(kind.layout):
+            self._frequent = [
+                *self._frequent[-1:],
+                (matcher(parts), template._replace(numbers=_getter(template.slots, True))),
+            ]
+        return self._store(template, at, line, parts)
+
+    def add_as_before(self, at: int, line: str) -> Kind | None:
+        """As `add`, several times faster, if the line has one of the most frequent templates."""
+        for matches, template in self._frequent:
+            if match := matches(line):
+                return self._store(template, at, line, match.groups())
+        return None
+
+    def _is_second_sentence(self, at: int, line: str) -> bool:
+        """Generated text seldom recurs, so it is not even split until it does."""
+        text = line.translate(_NO_DIGITS)
+        if len(text) == len(line) or text in self._sentences:
+            if earlier := self._sentences.get(text):
+                self._sentences[text] = None
+                self.add(*earlier)
+            return len(text) < len(line)
+        if len(self._sentences) >= _MAX_TEMPLATES:
+            self._sentences.clear()
+        self._sentences[text] = at, line
+        return False
+
+    def completed(self, line: str) -> tuple[str, int] | None:
+        """For a line that stops short of a known template: one with zeros for the rest, and how many numbers it had."""
+        parts = split_numbers(line)
+        *before, last = texts = tuple(parts[::2])
+        if not before or texts in self._templates:
+            return None
+        for known, template in reversed(self._templates.items()):
+            begins = len(known) >= len(texts) and list(known[: len(before)]) == before
+            if begins and known[len(before)].startswith(last) and _has_values(template.layout):
+                return "".join(parts[:-1]) + "0".join(known[len(before) :]), len(before)
+        return None
+
+    def slots_of(self, line: str) -> str:
+        template = self._templates.get(tuple(split_numbers(line)[::2]))
+        return template.slots if template else ""
+
+    def _store(self, template: _Template, at: int, line: str, parts: Sequence[str]) -> Kind | None:
+        kind = template.kind or self._numbered_kind(template, line, parts)
+        if not kind:
+            self.passed_over += 1
+            return None
+        kind.lines.append(at)
+        kind.times.append(self.clock.read(line) if template.stamped else np.nan)
+        kind.pending += template.numbers(parts)
+        if len(kind.pending) > _PENDING:
+            kind.convert()
+        return kind
+
+    def _new_template(self, at: int, line: str, parts: list[str], texts: tuple[str, ...]) -> _Template | None:
+        """Studying is slow, so a line with no telling word waits until another has the same template."""
+        if len(parts) > 2 * MAX_NUMBERS or (len(parts) == 1 and not _is_telling(line)):
+            return None
+        earlier = self._seen_once.pop(texts, None)
+        if not (earlier or self._study_all or len(parts) == 1 or _names_a_number(parts)):
+            if len(self._seen_once) >= _MAX_TEMPLATES:
+                self._seen_once.clear()
+            self._seen_once[texts] = at, line
+            return None
+        stamp = find_stamp(line)
+        shape = shape_of(parts, stamp.span() if stamp else (0, 0))
+        if dialect := next((dialect for sign, dialect in self._signs if sign.search(shape)), None):
+            self.grammar, self.dialect_from, self._signs = Grammar(dialect, self._reading), at, []
+            self._templates.clear()
+            self._frequent.clear()
+        if len(self._templates) >= _MAX_TEMPLATES:
+            self._templates.clear()
+        layout, slots = self.grammar.study(shape)
+        numbered = any(re.search(SLOT, number.name) for number in layout.numbers)
+        kind = None if numbered else self._kind(layout, line, slots)
+        self._templates[texts] = template = _Template(layout, slots, _getter(slots), bool(stamp), kind)
+        if earlier:
+            self._store(template, *earlier, split_numbers(earlier[1]))
+        return template
+
+    def _kind(self, layout: Layout, line: str, slots: str) -> Kind | None:
+        if layout not in self.kinds:
+            unlabelled = layout._replace(label="", writer="")
+            self._labels[unlabelled] += 1
+            layout = unlabelled if self._labels[unlabelled] > _MAX_LABELS else layout
+        # Generated text brings ever new kinds, so the last of the room is kept for lines with a counter.
+        counted = layout.own or any(number.role is Role.COUNTER for number in layout.numbers)
+        if layout not in self.kinds and len(self.kinds) < (MAX_KINDS if counted else MAX_KINDS // 4):
+            self.kinds[layout] = Kind(layout, line, slots)
+        return self.kinds.get(layout)
+
+    def _numbered_kind(self, template: _Template, line: str, parts: Sequence[str]) -> Kind | None:
+        numbers = []
+        for number in template.layout.numbers:
+            if not number.name.isascii() and (name := filled(number.name, parts)) != number.name:
+                if len(self._numbered) < MAX_NUMBERED_NAMES:
+                    self._numbered.add(name)
+                number = number._replace(name=name) if name in self._numbered else number._replace(role=Role.OTHER)
+            numbers.append(number)
+        return self._kind(template.layout._replace(numbers=tuple(numbers)), line, template.slots)
+
+
+def _names_a_number(parts: list[str]) -> bool:
+    """Whether a telling word stands right before a number, in a line that is short or has signs or fractions."""
+    texts, numbers = parts[:-1:2], "".join(parts[1::2])
+    if sum(text.count(" ") for text in parts[::2]) > _MANY_WORDS and "." not in numbers.rstrip("."):
+        texts = [text for text in texts if text.rstrip()[-1:] in ":=[(" or "|" in text or "," in text[:1]]
+    is_bare = len(parts) <= 5 and len(parts[0] + parts[-1]) < 12
+    return is_bare or _is_telling(" ".join(text[-24:] for text in texts))
+
+
+def _is_telling(text: str) -> bool:
+    text = text.lower()
+    return bool(_TELLING(text)) or not _TELLING_WORDS.isdisjoint(_WORD(text))
+
+
+def _has_values(layout: Layout) -> bool:
+    return any(number.role is Role.VALUE for number in layout.numbers)
+
+
+def _getter(slots: str, without_texts: bool = False) -> Callable[[Sequence[str]], Sequence[str]]:
+    places = [place(slot) // 2 if without_texts else place(slot) for slot in slots]
+    if len(places) > 1:
+        return itemgetter(*places)
+    return itemgetter(slice(places[0], places[0] + 1) if places else slice(0))
