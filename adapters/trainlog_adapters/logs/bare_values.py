@@ -25,7 +25,7 @@ from .table.layout import find_layout
 _BETWEEN = r"[\s,;\[\]()\"\0]"
 _ONLY_NUMBERS = re.compile(rf"(?:{_BETWEEN}++|{NUMBER}(?={_BETWEEN}))*+")
 _WRAPPER = re.compile(r"(?:np\.float\d\d|tensor|array)(?=\()|, (?:device|grad_fn|dtype)=[^,)]++")
-_HEADER = re.compile(r"\A[\s#\"]*+([^\W\d][\w /.-]*+)\"?[\r\n]")
+_HEADER = re.compile(r"\A[\s#\"]*+([^\W\d](?: ?[\w/.-])*+) ?\"?[\r\n]")
 _ROW_END = re.compile(r"[\])]\s*+,\s*+[\[(]")
 _NUMBER = re.compile(NUMBER)
 _LIST = re.compile(r"\s*+\[(?![^\n]*\][ \r]*\n\s*\[)")
