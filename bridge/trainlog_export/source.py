@@ -76,11 +76,11 @@ class Reading:
     """`--runs` (globs on a name or id) and `--since`. The bridge applies them; a source may too, to list less."""
     patterns: tuple[str, ...] = ()
     """Each `--pattern`."""
+    encoding: str | None = None
+    """`--encoding`: of text files, by a name that Python's codecs know. None has it detected."""
 
     def __post_init__(self) -> None:
         self.patterns = self.patterns or ((self.pattern,) if self.pattern else ())
-    encoding: str | None = None
-    """`--encoding`: of text files, by a name that Python's codecs know. None has it detected."""
 
 
 class Source(ABC):

@@ -12,6 +12,7 @@ from trainlog_export.source import Reading
 
 from ... import counters
 from ...behaviour import changes
+from ...columns import Flags
 from ...dialect import Dialect, plain
 from ..dialect import ConsoleDialect
 from ..scan.layout import BATCH, COUNT, EPOCH
@@ -35,31 +36,36 @@ def with_steps(
     records: list[Group], leads: list[Group], heads: list[Group], dialect: ConsoleDialect, reading: Reading
 ) -> Axis:
     training = [group for group in records if not group.validates] or records
-    stating = [*training, *heads]
-    tracks = counter_tracks(stating)
-    epochs = tracks.get(EPOCH, Track.of([]))
-    name = _finest(tracks, leads, dialect, reading)
-    outer = counter_tracks([*records, *heads])
-    if name is None:
-        return Axis(
-            [_without_running(group, epochs, group in training) for group in records], "", _short_of(EPOCH, stating)
-        )
-    carriers = [group for group in training if name in group.counters] or [g for g in heads if name in g.counters]
-    counts = Track.of_counter(name, carriers)
-    totals = Track.of((group.lines, group.total(name)) for group in carriers).values
-    main = _of_the_main_pass(totals, epochs.at(counts.lines)) if name in (BATCH, COUNT) else np.ones(len(totals), bool)
-    counts = Track(counts.lines[main], counts.values[main])
-    steps = Track(counts.lines, _counted_on(name, counts, totals[main], epochs, outer))
+    tracks = counter_tracks([*training, *heads])
+    epochs, short_of = tracks.get(EPOCH, Track.of([])), _short_of(EPOCH, [*training, *heads])
+    stepless = Axis(
+        [group if group in training else _without_running(group, epochs) for group in records], "", short_of
+    )
+    if not (name := _finest(tracks, leads, dialect, reading)):
+        return stepless
+    carriers = [group for group in training if name in group.counters]
+    by_headings, carriers = not carriers, carriers or [group for group in heads if name in group.counters]
+    counts, totals = _main_passes(name, carriers, epochs)
+    steps = Track(counts.lines, _counted_on(name, counts, totals, epochs, counter_tracks([*records, *heads])))
     in_passes = not np.array_equal(steps.values, counts.values)
     if name == EPOCH and not in_passes:
-        return Axis(
-            [_without_running(group, epochs, group in training) for group in records], "", _short_of(EPOCH, stating)
-        )
-    placed = [_placed(group, name, counts, steps, group in carriers, carriers[0] in heads) for group in records]
-    has_epochs = len(epochs.lines) > 0 and name != EPOCH
-    source = "epoch and batch" if in_passes or (name == BATCH and has_epochs) else "step"
-    short_of = _short_of(EPOCH, stating) or ("" if source != "step" else _short_of(name, carriers))
-    return Axis(placed, reading.step_key or source, short_of)
+        return stepless
+    if not reading.step_key and _is_too_coarse(steps, name, leads):
+        return in_rounds(stepless.records)._replace(short_of=short_of)
+    placed = [
+        _as_carrier(group, name, steps) if group in carriers else _placed(group, name, counts, steps, by_headings)
+        for group in records
+    ]
+    if in_passes or (name == BATCH and len(epochs.lines)):
+        return Axis(placed, reading.step_key or "epoch and batch", short_of)
+    return Axis(placed, reading.step_key or "step", short_of or _short_of(name, carriers))
+
+
+def _is_too_coarse(steps: Track, name: str, leads: list[Group]) -> bool:
+    """Whether the most frequent record has no step of its own, and would mostly have to share one."""
+    main = max(leads, key=len)
+    distinct = np.count_nonzero(changes(steps.at(main.lines)))
+    return name not in main.counters and bool(main.measures) and len(main) > 3 * (int(distinct) + 1)
 
 
 def in_rounds(records: list[Group]) -> Axis:
@@ -100,15 +106,16 @@ def _finest(tracks: dict[str, Track], leads: list[Group], dialect: ConsoleDialec
     return best if best and merit(best)[0] > (np.isnan(tracks[best].at(lines[:1]))[0] and len(lines) > 2) else None
 
 
-def _of_the_main_pass(totals: Floats, epochs: Floats) -> np.ndarray:
-    """A pass of another length within the same epoch is a validation, though its lines may not say so."""
-    stated = totals[~np.isnan(totals)]
-    if not len(stated):
-        return np.ones(len(totals), bool)
-    main = ~(np.abs(totals - stated[0]) > 0)
-    last_main = np.maximum.accumulate(np.where(main, np.arange(len(main)), 0))
-    comes_back = np.arange(len(main)) < np.flatnonzero(main)[-1]
-    return np.asarray(main | ~((epochs == epochs[last_main]) | (np.isnan(epochs) & comes_back)))
+def _main_passes(name: str, carriers: list[Group], epochs: Track) -> tuple[Track, Floats]:
+    """The counts and their totals. A pass of another length within an epoch is a validation, if an unnamed one."""
+    lines, counts = Track.of_counter(name, carriers)
+    totals, epoch = Track.of((group.lines, group.total(name)) for group in carriers).values, epochs.at(lines)
+    if name not in (BATCH, COUNT) or np.isnan(totals).all():
+        return Track(lines, counts), totals
+    main, rows = ~(np.abs(totals - totals[~np.isnan(totals)][0]) > 0), np.arange(len(lines))
+    same_epoch = epoch == epoch[np.maximum.accumulate(rows * main)]
+    main |= ~(same_epoch | (np.isnan(epoch) & (rows < rows[main][-1])))
+    return Track(lines[main], counts[main]), totals[main]
 
 
 def _counted_on(name: str, counts: Track, totals: Floats, epochs: Track, outer: dict[str, Track]) -> Floats:
@@ -137,46 +144,51 @@ def _counted_on(name: str, counts: Track, totals: Floats, epochs: Track, outer: 
     return counters.counted_on(values, passes, totals)
 
 
-def _placed(group: Group, name: str, counts: Track, steps: Track, carries: bool, by_headings: bool) -> Group:
-    if carries:
-        group = group.keeping(np.isin(group.lines, steps.lines), RUNNING)
-        if group.counters[name] in group.values.values():
-            group.values = {key: index for key, index in group.values.items() if index != group.counters[name]}
-        group.use(group.counters[name])
-        return replace(group, steps=steps.at(group.lines))
-    for own in sorted(group.counters.keys() - {EPOCH}, key=lambda other: other != name):
+def _as_carrier(group: Group, name: str, steps: Track) -> Group:
+    """For lines that state the counter. If it was found among their values, it is none any more."""
+    group = group.keeping(np.isin(group.lines, steps.lines), RUNNING)
+    group.use(group.counters[name])
+    values = {key: index for key, index in group.values.items() if index != group.counters[name]}
+    return replace(group, values=values, steps=steps.at(group.lines))
+
+
+def _placed(group: Group, name: str, counts: Track, steps: Track, by_headings: bool) -> Group:
+    """Other lines keep a count that is in line with the steps, or with the counts of the present pass."""
+    for own in sorted(group.counters.keys() - {EPOCH}, key=lambda other: (other != name, other)):
         for track in (steps, counts) if own == name else (steps,):
             if _is_in_line(group, own, track, name):
-                return replace(
-                    group, steps=group.counter(own) + np.nan_to_num(steps.at(group.lines) - track.at(group.lines))
-                )
-    group = _without_running(group, steps, False)
+                earlier_passes = np.nan_to_num(steps.at(group.lines) - track.at(group.lines))
+                return replace(group, steps=group.counter(own) + earlier_passes)
+    group = _without_running(group, steps)
     return replace(group, steps=steps.at(group.lines)) if by_headings else group
 
 
 def _is_in_line(group: Group, own: str, track: Track, axis: str) -> bool:
     """Whether another kind of line counts on the same axis, as nanoGPT's `step` does with `iter`."""
-    values, before, after = group.counter(own), track.at(group.lines), track.after(group.lines)
-    if (own != axis and BATCH in (own, axis)) or (
-        group.validates and (values < group.total(own) - 1).all() and own == BATCH
-    ):
+    if (own != axis and BATCH in (own, axis)) or _goes_on(group, own, track).mean() > 0.5:
         return False
-    fits = ~(values < before - 1) & (~(values > after) | (after < before))
-    return bool(fits.mean() > 0.8)
+    values, before, after = group.counter(own), track.at(group.lines), track.after(group.lines)
+    if own == BATCH and (values < group.total(own) - 1).all():
+        return False
+    return bool((~(values < before - 1) & (~(values > after) | (after < before))).mean() > 0.8)
 
 
-def _without_running(group: Group, progress: Track, is_training: bool) -> Group:
+def _goes_on(group: Group, name: str, progress: Track) -> Flags:
+    """For each line, whether the next of its kind counts further while the training stands still."""
+    stands_still = np.diff(np.searchsorted(progress.lines, group.lines)) == 0
+    return np.append((np.diff(group.counter(name)) > 0) & stands_still, False)
+
+
+def _without_running(group: Group, progress: Track) -> Group:
     """A validation counts its own batches, and only its last line tells of them all."""
-    for name in group.counters.keys() - {EPOCH}:
-        count, total = group.counter(name), group.total(name)
-        if is_training or not (group.validates or group.layout.bar) or not len(group):
-            break
-        if name in group.totals:
-            return group.keeping(count >= total - (count == 0).any(), RUNNING)
-        goes_on = (np.diff(count) > 0) & (np.diff(np.searchsorted(progress.lines, group.lines)) == 0)
-        if goes_on.any():
-            return group.keeping(np.zeros(len(group), bool), RUNNING)
-    return group
+    name = next((name for name in group.counters if name != EPOCH), None)
+    if not name or not (group.validates or group.layout.bar):
+        return group
+    count = group.counter(name)
+    if name in group.totals:
+        return group.keeping(count >= group.total(name) - (count == 0).any(), RUNNING)
+    goes_on = _goes_on(group, name, progress)
+    return group.keeping(~goes_on & (count >= count[~goes_on][0]), RUNNING) if goes_on.any() else group
 
 
 def _short_of(name: str, groups: list[Group]) -> str:

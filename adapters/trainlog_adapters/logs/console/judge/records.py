@@ -56,7 +56,9 @@ def leading(groups: list[Group], heads: list[Group], is_log: bool) -> list[Group
         return []
     named = [group for group in groups if UNNAMED not in group.values]
     measured = [group for group in named if _is_measured(group, above)]
-    counted = [group for group in named if group.counters and _is_regular(group)]
+    counted = [
+        group for group in named if _is_regular(group) and any(map(keeps_growing, map(group.counter, group.counters)))
+    ]
     training = [group for group in dict.fromkeys([*measured, *counted]) if not group.validates]
     unmeasured = [group for group in groups if _shows_a_training(group, above) or (is_log and group.counters)]
     return training or measured or unmeasured
@@ -92,9 +94,9 @@ def _shows_a_training(group: Group, above: Track) -> bool:
     has_core_measure = any(map(is_core_measure, group.measures)) and not group.layout.prose
     if has_core_measure and _is_measured(group, above):
         return bool(group.counters or len(above.lines)) or _is_regular(group)
-    named = [name for name in group.counters if name not in (COUNT, BATCH) or group.measures]
-    places = group.counter(named[0]) if named else above.at(group.lines)
-    goes_on = len(np.unique(places[~np.isnan(places)])) >= ENOUGH_ROWS
+    named = [name for name in group.counters if name not in (COUNT, BATCH) or group.measures or group.layout.bar]
+    places = [group.counter(name) for name in named] or [above.at(group.lines)]
+    goes_on = any(len(np.unique(each[~np.isnan(each)])) >= ENOUGH_ROWS for each in places)
     return goes_on and (_is_regular(group) or (len(group) >= ENOUGH_ROWS and _is_measured(group, above)))
 
 

@@ -12,7 +12,7 @@ from trainlog_export.source import Reading
 
 from ... import dialect as core
 from ...assembly import assemble
-from ...behaviour import ENOUGH_ROWS, MAX_STEP, are_whole, is_constant, is_multiple
+from ...behaviour import ENOUGH_ROWS, MAX_STEP, is_constant, is_multiple
 from ...columns import Column, carried_on
 from ...sheet import Sheet
 from ..dialect import ConsoleDialect
@@ -95,18 +95,19 @@ def _take_constants(records: list[Group]) -> dict[str, Any]:
     """Among values that change, `Trial 7` is a param, and `32 images` at step 2 only the step again."""
     params = {}
     for group in records:
-        for index, number in enumerate(group.layout.numbers if len(group) >= ENOUGH_ROWS and group.counters else ()):
-            if number.role is not Role.VALUE or group.layout.own or group.is_decimal(index) or not number.written:
+        if len(group) < ENOUGH_ROWS or not group.counters or group.layout.own:
+            continue
+        for index, number in enumerate(group.layout.numbers):
+            others = {name: at for name, at in group.values.items() if at != index}
+            if number.role is not Role.VALUE or is_measure(number.name) or is_gauge(number.name) or not others:
                 continue
             column = group.column(index)
-            if is_measure(number.name) or is_gauge(number.name) or not are_whole(column):
+            if number.written and is_constant(column) and 0 < abs(column[0]) < MAX_STEP and not number.seconds:
+                params[number.written] = float(column[0]) if group.is_decimal(index) else int(column[0])
+            elif group.steps is None or not is_multiple(column, group.steps) or group.is_decimal(index):
                 continue
-            is_param = is_constant(column) and column[0] != 0 and len(group.values) > (number.name in group.values)
-            if is_param:
-                params[number.written] = int(column[0])
-            if is_param or (group.steps is not None and len(group.values) > 1 and is_multiple(column, group.steps)):
-                group.values = {name: at for name, at in group.values.items() if at != index}
-                group.use(index)
+            group.values = others
+            group.use(index)
     return params
 
 

@@ -75,7 +75,7 @@ def _measurements(numbers: Numbers, counts: Counter[int]) -> int:
     )
     return (
         0
-        if _is_read(numbers) or kind.layout.bar or len(numbers.lines) < ENOUGH_ROWS
+        if _is_read(numbers) or kind.layout.bar or kind.layout.code or len(numbers.lines) < ENOUGH_ROWS
         else sum(counts[at] for at in varying)
     )
 
@@ -97,8 +97,11 @@ def pattern_for(numbers: Numbers) -> str:
     stamp, start = find_stamp(kind.example), 0
     while stamp and start + 2 < len(parts) and len("".join(parts[: start + 2])) <= stamp.end():
         start += 2
-    return "".join(pieces[start:]).removeprefix(r"\s*")
+    text = "".join(pieces[start:])
+    return text.removeprefix(r"\s*") if stamp else "^" + text.replace(r"\s+", r"\s*", text.startswith(r"\s+"))
 
 
 def _literal(text: str) -> str:
+    if text.isspace():
+        return r"\s+"
     return r"\s*".join(re.sub(r"([][(){}.*+?^$|\\])", r"\\\1", word) for word in re.split(r"\s+", text))

@@ -8,14 +8,14 @@ from ...scalars import NUMBER
 
 _RULE = "|│┃║"
 _MAX_CELLS = 1000
-_STAMP = r"(?:\[?\d{4}-\d\d-\d\d[ T][\d:.,]++\]?(?:[^|│┃\n]{0,60}?(?:INFO\W{0,3}?[:\]>|-] | - )| ))?"
+_STAMP = r"(?:\[?\d{4}-\d\d-\d\d[ T][\d:.,]++\]?(?:[^|│┃\n]{0,60}?(?:INFO\W{0,3}?[:\]>|-]\ |\ -\ )|\ ))?"
 _VALUE = re.compile(rf"(?:{NUMBER}|\d[\d:,]*+(?:\.\d++)?)(?:/\d++|%|[A-Za-z]{{1,3}})?|-++|N/A|None|No log")
 _NAME = r"[^\W\d][^\s:=,|│┃'\"]*+"
 _GAP = re.compile(rf"\s*+[{_RULE}]\s*+|\s\s++|\t")
 _BAR = re.compile(r": +\d++%.*+")
 _DRAWN = re.compile(
     rf"""(?P<stamp>{_STAMP}+)(?P<cells>
-        \s*+[{_RULE}].*+
+        \s*+[{_RULE}](?!\ [A-Z]{{4,7}}\ ).*+
         | \s*+(?:{_NAME}(?:\ {_NAME}){{0,3}}(?:\s\s++|\t|\ [{_RULE}]\s++))?[-+]?\d[\w./%+-]*+[\s{_RULE}]++[-+]?[\dn].*+
         | \s*+(?:{_NAME}|\#)(?:[\s{_RULE}]++(?:{_NAME}|[(#%][^\s\d]*+))++[\s{_RULE}]*+(?::\ +\d++%.*+)?
     )$""",

@@ -78,6 +78,7 @@ class Layout(NamedTuple):
     """It has small words of a sentence."""
     heads: bool = False
     """It says little but where the next lines belong: `Epoch 3/10`, `Validation:`."""
+    code: bool = False
 
 
 class Grammar:
@@ -103,7 +104,7 @@ class Grammar:
         own, rank = self.is_own(shape), _RANK.search(shape, 0, 120)
         prefix = next((found.expand(text) for sign, text in self._prefixes if (found := sign.search(shape))), "")
         numbers = {rank[rank.lastindex or 0]: Number(Role.RANK, signed=not _DEVICE.search(rank[0]))} if rank else {}
-        layout, drawing = Layout(()), ""
+        layout, drawing = Layout((), code=True), ""
         if own or not is_code(shape):
             text, drawing = without_bar(f"{shape[: rank.start()]}| {shape[rank.end() :]}" if rank else shape)
             for old, new in self._rewrites if own or not self._lines else ():
@@ -178,7 +179,7 @@ class Grammar:
             return None
         words = words_in(field.name)
         if not words or (phase_in(words) is not None and len(words) == 1 and (field.total or field.bracket)):
-            counts = (field.total or field.bracket) if before_values else (field.total and field.bracket == "[")
+            counts = (field.bracket == "[" and (before_values or field.total)) or (before_values and field.total)
             return None if not counts else BATCH if found or words else COUNT
         if re.fullmatch(r"(total.?|num.?)?(steps|epochs|iterations)", field.name.lower()) and not field.total:
             return "steps" if words == ("steps",) and before_values and not found else None  # else an amount

@@ -13,6 +13,7 @@ _WRAPPER = r"(?:D?[tT]ensor|np\.\w+|[aA]rray|tf\.Tensor)"
 _CODE = pattern(
     r"^\s*(?:(?<!\t )\#\s(?!.*\#$)|//|\$ |\++ |wandb:|File \")|\bprint\w*\(|\bself\.|\{\w+(?::[^}\s]{0,9})?\}"
     r"|(?:Namespace|\wConfig|Arguments|dict)\(|(?<!\S)--[a-z]|\S {2,}\# [a-zA-Z]+ |\.{5,} [^.]*$|\wWarning: "
+    r"|^\s*(?:\((?:\w+|#|#-#)\): (?:# x )?)?[A-Z]\w+\((?:#, |\w+=|$)"
 )
 _BAR = pattern(
     r"(?:#%\|[^|]*+\|\s*|#% )?(?P<count>#(?:/#)?)(?: |[a-z]{2,9} |/\? )\[#(?:<[^,]{1,9})?,(?P<rate>[^,\]]{1,40})"
@@ -49,7 +50,7 @@ _REWRITES = [
 
 
 def is_code(shape: str) -> bool:
-    """Whether this is source code, a command line, a warning or a dump of settings, whatever it quotes."""
+    """Whether this is source code, a command line, a warning, or the repr of settings or of a layer."""
     return bool(_CODE.search(shape))
 
 

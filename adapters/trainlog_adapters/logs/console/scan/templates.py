@@ -36,7 +36,7 @@ _OFTEN = 256
 _WORD = re.compile(r"[a-z]+").findall
 _TELLING = re.compile(r"loss|epoch|step|iter|val|test|train|[^\x00-\x7f]").search
 _TELLING_WORDS = MEASURES | {"batch", "episode", "round", "lr", "dev", "time", "f", "top", "r", "s", "rate", "norm"}
-_NOT_WHOLE = re.compile(r"[^-+0-9]").search
+_NOT_WHOLE = re.compile(r"[^-+0-9, ]|,(?![0-9]{3})|(?<![0-9])0,").search
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
@@ -77,7 +77,7 @@ class Kind:
     def convert(self) -> None:
         for index, column in enumerate(self._columns):
             texts = self.pending[index :: len(self._columns)]
-            self.decimal[index] = self.decimal[index] or (_NOT_WHOLE("".join(texts)) is not None and bool(texts))
+            self.decimal[index] = self.decimal[index] or (_NOT_WHOLE(" ".join(texts)) is not None and bool(texts))
             try:
                 column.fromlist(list(map(float, texts)))
             except ValueError:
