@@ -45,6 +45,10 @@ WRITTEN = {
     "lists by phase": json.dumps(
         {"step": [1, 2, 3], "train": {"loss": [0.5, 0.25, 0.125]}, "val": {"acc": [None, 0.75, None]}}
     ),
+    "records by phase": json.dumps(
+        {"step": [1, 2, 3], "train": [{"loss": v} for _, v in CURVES["loss"]], "val": [{}, {"acc": 0.75}, {}]}
+    ),
+    "beside other lists": json.dumps({"history": RECORDS, "confusion": [[1, 2], [3, 4]], "wrong": [{"id": 7}]}),
     "a data frame": json.dumps(
         {"step": {0: 1, 1: 2, 2: 3}, "loss": {0: 0.5, 1: 0.25, 2: 0.125}, "val/acc": {0: None, 1: 0.75, 2: None}}
     ),
@@ -103,11 +107,13 @@ def test_a_killed_line_costs_no_other():
         json.dumps({"epochs": 10, "lr": 0.001}),
         json.dumps([{"model": "a", "accuracy": 0.5, "loss": 1}, {"model": "b", "accuracy": 0.6, "loss": 2}], indent=1),
         json.dumps({"version": "1.0", "vocab": {f"token{n}": n for n in range(9000)}}),
+        json.dumps({str(n): {"precision": 0.5, "recall": n / 9, "support": 10} for n in range(3)}, indent=1),
+        json.dumps({"accuracy": 0.8, "per_class_acc": {"0": 0.5, "1": 0.7, "2": 0.9}}, indent=1),
         "[]",
         "{}",
         json.dumps({"step": 1, "loss": 2} | {f"token{n}": n for n in range(60_000)}),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_other_json_is_not_a_log(text):
     with pytest.raises(NoMetricsError, match=r"JSON|no metric"):
@@ -223,3 +229,14 @@ def test_a_prefix_is_taken_off_in_pieces_of_any_size(size):
     for at in range(0, len(text), size):
         parser.feed(text[at : at + size])
     assert "".join(fed) == '    {"a": "LOG {"}\nL\n    {"b": 1}\n'
+
+
+def test_lists_of_records_under_other_names_are_runs():
+    runs = read_runs(json.dumps({"small": RECORDS, "large": RECORDS}))
+    assert {run.name: curves(run) for run in runs} == {"small": CURVES, "large": CURVES}
+
+
+def test_each_run_keeps_its_own_single_values():
+    models = {name: {"loss": [3, 2, 1], "lr": lr, "test_acc": lr * 2} for name, lr in (("small", 0.25), ("large", 0.5))}
+    runs = read_runs(json.dumps(models | {"sizes": [8, 16]}))
+    assert [(run.params, run.summary) for run in runs] == [({"lr": lr}, {"test_acc": 2 * lr}) for lr in (0.25, 0.5)]

@@ -46,16 +46,27 @@ def runs_in(document: Any, reading: Reading) -> list[Run]:
     if not history.records:
         return []
     parser = parser_for(history.records, reading)
-    settings = {name: value for name, value in history.single_values.items() if is_setting(name)}
-    parser.params |= settings | (settings_in(document) if isinstance(document, dict) else {})
+    parser.params |= settings_in(document) if isinstance(document, dict) else {}
     parser.add(history.records)
     runs = parser.runs()
-    rest = {name: value for name, value in history.single_values.items() if name not in settings}
-    if len(runs) == 1:
-        runs[0].summary |= {name: value for name, value in rest.items() if value is not None}
-    elif runs:
-        runs[0].left_behind += [f"field {name!r} (one value for several runs)" for name in rest]
+    if runs:
+        _add_single_values(runs, history.single_values)
     if runs and history.unplaced:
         runs[0].skipped["lists"] += len(history.unplaced)
         runs[0].left_behind += [f"field {name!r} (a list whose steps are unknown)" for name in history.unplaced]
     return runs
+
+
+def _add_single_values(runs: list[Run], values: dict[str, Any]) -> None:
+    """Usual hyperparameters are params, and the rest is the summary. `small/lr` belongs to the run `small`."""
+    by_name = {run.name: run for run in runs}
+    for path, value in values.items():
+        owner, _, name = path.partition("/")
+        own, name = ([by_name[owner]], name) if name and owner in by_name else (runs, path)
+        if is_setting(name):
+            for run in own:
+                run.params.setdefault(name, value)
+        elif len(own) > 1:
+            runs[0].left_behind.append(f"field {name!r} (one value for several runs)")
+        elif value is not None:
+            own[0].summary[name] = value

@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise, zip_longest
 from typing import Any
 
+from trainlog_export.metric_names import is_loss
 from trainlog_export.values import flatten
 
 from ..cells import parse_count
 from ..dialect import EVALUATION, playing
 from ..dialects.frameworks import JSON_RECORDS
 from ..file_names import PHASE, metric_file
+from ..likeness import SAMPLE_RECORDS, may_be_metrics
 from ..scalars import parse_number
 from .fields import WRAPPERS, settings_in
 
 Record = dict[str, Any]
 
 _MAX_DEPTH = 3
+_COUNTERS = (*JSON_RECORDS.step, *JSON_RECORDS.epoch)
+_BY_CLASS = re.compile(r"(?i)(?<![a-z])(?:class(?:es)?|labels?|confusion|matrix|cm|folds?)(?![a-z])|id2")
 _COUNTER = re.compile(r"(?i)(?:(?:\w+[_/ ])?(?P<role>step|iter|epoch)(?:ation)?s?(?:_list)?|x)")
 _KEY_WITH_COUNT = re.compile(r"(?i)(?:(?:step|iter|epoch|ep|round|episode)(?:ation)?[-_ ]?)?\d{1,15}(?:\.0)?")
 _INDEX = "\0index"
@@ -44,20 +48,27 @@ def history_in(document: dict[str, Any], depth: int = 0) -> History:
 
     parts = _Parts()
     parts.sort(document, "", depth)
-    history = History(single_values=parts.single_values)
-    history.records = parts.table_records or _in_step_order([*parts.curves, *_by_length(parts.columns, history)])
-    if parts.table_records:
-        history.unplaced += [*parts.columns, *(name for curve in parts.curves for name in list(curve[0])[-1:])]
-    if history.records or depth == _MAX_DEPTH:
-        history.unplaced += [*parts.other_lists, *(name for name, inner in parts.objects.items() if _has_list(inner))]
-        history.single_values |= {name: inner for name, inner in parts.objects.items() if not _has_list(inner)}
-        return history
+    history = History(single_values=parts.single_values, unplaced=parts.other_lists)
+    if parts.objects and not may_be_metrics([*parts.columns, *parts.curves]) and not parts.tables:
+        history.unplaced += [*parts.columns, *parts.curves]  # such as `seeds`, beside an object for each run
+    elif parts.tables:
+        history.records = _of_tables(parts.tables)
+        history.unplaced[:0] = [*parts.columns, *parts.curves]
+    else:
+        history.records = _in_step_order([*parts.curves.values(), *_by_length(parts.columns, history)])
+    holds_runs = not history.records and depth < _MAX_DEPTH
     for name, inner in parts.objects.items():
-        own = history_in(inner, depth + 1)
-        history.records += [
-            record | {"run": f"{name}/{record['run']}" if "run" in record else name} for record in own.records
-        ]
-        history.unplaced += [f"{name}/{each}" for each in own.unplaced]
+        own = history_in(inner, depth + 1) if holds_runs else History()
+        if own.records:
+            history.records += [
+                each | {"run": f"{name}/{each['run']}" if "run" in each else name} for each in own.records
+            ]
+            history.single_values |= {f"{name}/{key}": value for key, value in own.single_values.items()}
+            history.unplaced += [f"{name}/{each}" for each in own.unplaced]
+        elif _has_list(inner):
+            history.unplaced.append(name)
+        else:
+            history.single_values[name] = inner
     return history
 
 
@@ -65,7 +76,7 @@ def is_history(value: Any) -> bool:
     """Whether it is an object of curves, as opposed to one record, which has a counter of its own."""
     if not isinstance(value, dict):
         return False
-    counters = playing((*JSON_RECORDS.step, *JSON_RECORDS.epoch), [name for name in value if name != "epochs"])
+    counters = playing(_COUNTERS, [name for name in value if name != "epochs"])
     curves = [name for name, each in value.items() if _is_column(each) and len(each) > 2 and _names_metric(name)]
     return bool(curves) and all(isinstance(value[name], list) for name in counters)
 
@@ -74,8 +85,8 @@ class _Parts:
     """An object's values by their shape. An inner object that only groups metrics, such as `val`, is opened."""
 
     def __init__(self) -> None:
-        self.table_records: list[Record] = []
-        self.curves: list[list[Record]] = []
+        self.tables: dict[str, list[Record]] = {}
+        self.curves: dict[str, list[Record]] = {}
         self.columns: dict[str, list[Any]] = {}
         self.other_lists: list[str] = []
         self.objects: dict[str, dict[str, Any]] = {}
@@ -89,13 +100,13 @@ class _Parts:
             elif not value or settings_in({key: value}):
                 continue
             elif curve := _curve(name, value):
-                self.curves.append(curve)
+                self.curves[name] = curve
             elif _all_are(dict, value) and all(map(is_history, value)):
                 self.objects |= {f"{name}-{number}": each for number, each in enumerate(value, 1)}
             elif _all_are(dict, value):
-                self._add_table(name, list(value))
+                self._add_table(key, prefix, list(value))
             elif isinstance(value, dict) and _is_by_epoch(value) and _prefix(key, prefix) is not None:
-                self._add_table(name, _by_epoch(value))
+                self._add_table(key, prefix, _by_epoch(value))
             elif isinstance(value, list) and (_is_column(value) or playing(JSON_RECORDS.clock, [key])):
                 self.columns[name] = value
             elif isinstance(value, list):
@@ -105,9 +116,30 @@ class _Parts:
             else:
                 self.objects[name] = value
 
-    def _add_table(self, name: str, records: list[Record]) -> None:
-        word = EVALUATION.search(name)
-        self.table_records += [{"phase": word[0]} | record for record in records] if word else records
+    def _add_table(self, key: str, prefix: str, records: list[Record]) -> None:
+        names = list(dict.fromkeys(name for record in records[:SAMPLE_RECORDS] for name in record))
+        if playing(_COUNTERS, names) or (may_be_metrics(names) and _prefix(key, prefix) is None):
+            self.tables[prefix + key] = records
+        elif may_be_metrics(names) and len(names) == len({name for record in records for name in record}):
+            inner = prefix + (_prefix(key, prefix) or "")  # `val` with a record for each epoch, in order
+            self.columns |= {inner + name: [record.get(name) for record in records] for name in names}
+        elif _prefix(key, prefix) == "":
+            self.tables[prefix + key] = records
+        else:
+            self.other_lists.append(prefix + key)
+
+
+def _of_tables(tables: dict[str, list[Record]]) -> list[Record]:
+    """Lists of records are the phases of one run or, if they have the same fields under other names, several runs."""
+    phases = {name: word[0] for name in tables if (word := EVALUATION.search(name))}
+    shapes = Counter(frozenset(records[0]) for name, records in tables.items() if name not in phases)
+    found: list[Record] = []
+    for name, records in tables.items():
+        label = (
+            {"phase": phases[name]} if name in phases else {"run": name} if shapes[frozenset(records[0])] > 1 else {}
+        )
+        found += [label | record for record in records] if label else records
+    return found
 
 
 def _prefix(key: str, above: str) -> str | None:
@@ -122,6 +154,8 @@ def _prefix(key: str, above: str) -> str | None:
 def _curve(name: str, value: list[Any] | dict[str, Any]) -> list[Record]:
     """One metric with steps of its own: parallel lists, a value by step, or a list of points."""
     columns: dict[str, Any] = {}
+    if _BY_CLASS.search(name) and not is_loss(name):
+        return []
     if isinstance(value, list) and _all_are(dict, value) and playing(_VALUES, value[0]) and _is_point(value[0]):
         value = {key: [point.get(key) for point in value] for key in value[0]}
     if isinstance(value, dict):
@@ -150,14 +184,14 @@ def _by_length(columns: dict[str, list[Any]], history: History) -> list[list[Rec
     counted = {length: _with_counter(group) for length, group in groups.items()}
     if not any(counted.values()):
         return [_zipped(columns)] if columns else []
-    history.unplaced += [name for length, group in groups.items() if not counted[length] for name in group]
+    history.unplaced[:0] = [name for length, group in groups.items() if not counted[length] for name in group]
     return [_zipped(group) for group in counted.values() if group]
 
 
 def _with_counter(columns: dict[str, list[Any]]) -> dict[str, list[Any]] | None:
     """The lists, with `val_steps` and the like under the plain name of its role. None if none is a counter."""
     own = [name for name in columns if _COUNTER.fullmatch(name) and _counts_up(columns[name])]
-    if playing((*JSON_RECORDS.step, *JSON_RECORDS.epoch), columns) and not any(map(EVALUATION.search, own)):
+    if playing(_COUNTERS, columns) and not any(map(EVALUATION.search, own)):
         return columns
     roles = {_role(name): columns[name] for name in own}
     rest = {name: values for name, values in columns.items() if name not in own or roles[_role(name)] != values}
@@ -173,7 +207,7 @@ def _in_step_order(curves: list[list[Record]]) -> list[Record]:
         for record in curve if _INDEX in curve[0] else ():
             rows[record[_INDEX]] |= record
     table = [rows[index] for index in sorted(rows)]
-    has_counter = playing((*JSON_RECORDS.step, *JSON_RECORDS.epoch), table[0])
+    has_counter = playing(_COUNTERS, table[0])
     for row in table:
         index = row.pop(_INDEX)
         row |= {} if has_counter else {"step": index}
@@ -185,7 +219,7 @@ def _merged(curves: list[list[Record]]) -> list[Record]:
         return curves[0]
     placed = []
     for curve in curves:
-        counter = next(iter(playing((*JSON_RECORDS.step, *JSON_RECORDS.epoch), curve[0])), "")
+        counter = next(iter(playing(_COUNTERS, curve[0])), "")
         steps = [step if isinstance(step := record.get(counter), int | float) else 0 for record in curve]
         returns = accumulate((later < earlier for earlier, later in pairwise(steps)), initial=0)
         # Without a counter, a list's first value is the first of every other too.
@@ -238,7 +272,9 @@ def _is_keyed_by_count(document: dict[str, Any]) -> bool:
 
 def _is_by_epoch(document: dict[str, Any]) -> bool:
     records = list(document.values())
-    return _is_keyed_by_count(document) and _all_are(dict, records) and not all(map(is_history, records))
+    if not _is_keyed_by_count(document) or not _all_are(dict, records):
+        return False
+    return "support" not in records[0] and not all(map(is_history, records))  # else a report by class, or folds
 
 
 def _by_epoch(document: dict[str, Any]) -> list[Record]:
