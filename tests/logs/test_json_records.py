@@ -240,3 +240,8 @@ def test_each_run_keeps_its_own_single_values():
     models = {name: {"loss": [3, 2, 1], "lr": lr, "test_acc": lr * 2} for name, lr in (("small", 0.25), ("large", 0.5))}
     runs = read_runs(json.dumps(models | {"sizes": [8, 16]}))
     assert [(run.params, run.summary) for run in runs] == [({"lr": lr}, {"test_acc": 2 * lr}) for lr in (0.25, 0.5)]
+
+
+@pytest.mark.parametrize("names", [("acc", "val_acc"), ("episode_rewards", "episode_lengths")])
+def test_a_history_needs_no_loss(names):
+    assert tuple(read_run(json.dumps({name: [0.5, 0.75, 0.625] for name in names})).metrics) == names

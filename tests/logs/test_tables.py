@@ -1,6 +1,8 @@
 from datetime import UTC, datetime
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import trainlog_export
 from tests.logs.reading import curves, read_run, read_runs
@@ -229,3 +231,24 @@ def test_a_long_table_sorted_by_metric_is_not_cut_at_each_name(tmp_path):
     rows = [f"{run},{tag},{step},{step / 8}\n" for run in "ab" for tag in ("acc", "loss") for step in (1, 2, 3)]
     (tmp_path / "scalars.csv").write_text("run,tag,step,value\n" + "".join(rows))
     assert [(run.name, run.points) for run in trainlog_export.read("scalars.csv")] == [("a", 6), ("b", 6)]
+
+
+COLUMNS = {
+    "note": lambda n: f"try {n}",
+    "gpu": lambda n: "a100",
+    "mode": lambda n: "fast",
+    "model": lambda n: "ab"[n > 3],
+    "seed": lambda n: 7,
+    "run_id": lambda n: f"u{n}",
+    "batch": lambda n: 32,
+    "eta": lambda n: 9 - n,
+    "acc": lambda n: n / 8,
+}
+
+
+@given(st.sets(st.sampled_from(list(COLUMNS))))
+def test_each_column_is_a_metric_or_a_param_or_is_named(names):
+    rows = [[n, 1 / n, *(COLUMNS[name](n) for name in names), n * 0.37] for n in range(1, 7)]
+    run = read_run("".join(",".join(map(str, row)) + "\n" for row in [["epoch", "loss", *names, ""], *rows]))
+    named = {line.split()[1].strip("'") for line in run.left_behind}
+    assert sorted([*run.metrics, *run.params, *named]) == sorted(["epoch", "loss", *names, str(len(names) + 3)])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from array import array
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
 from typing import Any, NamedTuple
@@ -18,6 +18,7 @@ from trainlog_export.secrets import without_secrets
 
 from .columns import Column
 from .dialect import EVALUATION, KEY, LABEL, PHASE, RUN, VALUE, Dialect, plain, playing
+from .file_names import PHASE as PHASE_WORD
 from .log import Log
 from .scalars import parse_date, parse_duration, parse_number
 from .times import DAY_FIRST, from_spreadsheet_days
@@ -62,6 +63,7 @@ class Cells:
         self._names: set[float] = set()
         self._unread: dict[str, str] = {}
         """What each field held that gave no number, with an example."""
+        self._first_values: dict[str, set[str]] = {}
         self._roles = _roles(log.dialect, (log.reading.step_key, log.reading.epoch_key), log.reading.time_key)
         self._ignored = re.compile(log.dialect.ignore, re.IGNORECASE).fullmatch
 
@@ -71,6 +73,8 @@ class Cells:
         for name, rows, values in _with_whole_dates(fields):
             role = self._roles.get(plain(name))
             key = self.keys.get(name, name)
+            if name not in self._first_values:
+                self._first_values[name] = {str(value).strip() for value in values[:8]}
             if key == KEY:
                 columns[key] = Column(rows, self._labels(values, lambda text: text))
                 self._count_names(columns[key].values)
@@ -105,10 +109,27 @@ class Cells:
         runs = self.log.runs()
         for run in runs if KEY in self.keys.values() else ():
             _forget_order_by_metric(run)
-        for name, held in self._unread.items() if runs else ():
-            part = "some values of " if any(name in run.metrics for run in runs) else ""
-            runs[0].left_behind.append(f"{part}{'column' if self._all_text else 'field'} {name!r} ({held})")
+        if runs:
+            runs[0].left_behind += self._left_behind(runs)
         return runs
+
+    def _left_behind(self, runs: list[Run]) -> Iterator[str]:
+        in_names = {part for run in runs for name in run.metrics for part in (name, *name.split("/"))}
+        read = {*self.keys, *in_names, *(name for run in runs for name in run.step_from.split(" and "))}
+        params, word = {name for run in runs for name in run.params}, "column" if self._all_text else "field"
+        for name, first in self._first_values.items():
+            names_metrics = name not in read and any(text in in_names or PHASE_WORD.fullmatch(text) for text in first)
+            if name in params or names_metrics:
+                continue
+            if held := self._unread.get(name):
+                yield f"{'some values of ' * (name in read)}{word} {name!r} ({held})"
+            elif name not in read and self._is_idle(name, len(runs)):
+                yield f"{word} {name!r} (it tells no steps, metrics or runs apart)"
+
+    def _is_idle(self, name: str, runs: int) -> bool:
+        """For a field that is neither a metric nor the step: whether its role has come to nothing."""
+        role = self._roles.get(plain(name))
+        return role == "phase" or (role == "run" and runs == 1) or bool(playing(self.log.dialect.batch, [name]))
 
     def _as_label(self, name: str, rows: Ints, values: Sequence[Any]) -> dict[str, Column]:
         few = (

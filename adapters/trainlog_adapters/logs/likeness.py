@@ -17,10 +17,12 @@ from .behaviour import has_a_course, is_constant, keeps_growing
 from .cells import ABSENT, Field, long_form, parse_count
 from .dialect import Dialect, names, plain, playing, plugin_dialects
 from .dialects.frameworks import DIALECTS
-from .json.fields import SETTING
 from .scalars import parse_number
 
 SAMPLE_RECORDS = 200
+SETTING = re.compile(
+    r"batch.?size|epochs|max.?(steps|iters)|weight.?decay|optimi[sz]er|seed|config|model", re.IGNORECASE
+)
 
 _METRIC = re.compile(
     r"loss|accura|reward|perplex|learning.?rate|grad.?norm|entropy|fitness|precision|recall"
@@ -28,6 +30,7 @@ _METRIC = re.compile(
     r"|train|val|valid|eval|return)(?![a-z])",
     re.IGNORECASE,
 )
+_OF_A_TRAINING = re.compile(r"(?i)episode.?reward|^(?:train|val)[a-z\d_]*[_/ ](?:acc|l[12]$|r?mse|mae|auc)")
 _TRAINING_COUNTER = re.compile(r"epoch|iter|itr|global|train|update|timestep|^_?step$")
 _STEMS = names(
     "loss acc epoch tick step iter itr batch episode round generation update global train reward learning grad fitness "
@@ -151,7 +154,11 @@ def _has_a_record_for_each_run(sample: _Sample) -> bool:
 def _is_a_bare_history(sample: _Sample) -> bool:
     """Whether it has no counter, and little but metrics."""
     is_other = sample.counters or sample.texts or any(SETTING.search(name) for name in sample.rest)
-    return sample.has_loss and sample.count > 1 and 2 * len(sample.metrics) > len(sample.rest) and not is_other
+    if is_other or sample.count < 2:
+        return False
+    if sample.has_loss:
+        return 2 * len(sample.metrics) > len(sample.rest)
+    return 2 * len(sample.metrics) >= len(sample.rest) and any(map(_OF_A_TRAINING.search, sample.metrics))
 
 
 def _behaves_like_curves(sample: _Sample) -> bool:

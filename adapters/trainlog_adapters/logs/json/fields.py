@@ -13,6 +13,7 @@ from trainlog_export.model import Ints
 
 from ..cells import Field
 from ..dialect import BATCHES
+from ..likeness import SETTING
 from .stream import MAX_DEPTH, too_deep
 
 MAX_LIST = 32
@@ -20,9 +21,6 @@ MAX_LIST = 32
 
 WRAPPERS = frozenset({"metrics", "scalars", "logs", "log", "data", "values", "stats", "results", "payload"})
 _SETTINGS = frozenset({"config", "cfg", "args", "hparams", "hyperparameters", "hyperparams", "params", "settings"})
-SETTING = re.compile(
-    r"batch.?size|epochs|max.?(steps|iters)|weight.?decay|optimi[sz]er|seed|config|model", re.IGNORECASE
-)
 _ONE_SETTING = re.compile(
     r"(?i)(?!best|final|last|total|\w*(?:run|trained|completed)$)\w*?(?:batch.?size|epochs|max.?(?:steps|iters)"
     r"|weight.?decay|optimi[sz]er|seed|model|model.?name|dataset|lr|learning.?rate|dropout)"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from itertools import zip_longest
 
@@ -17,6 +18,7 @@ from ..log import Log
 from ..parser import CUT_OFF, MAX_RECORD, Parser
 from .layout import Layout, is_header, names_of, with_decimal_point
 
+_INDEX = re.compile(r"\s*(?:\d+(?:\.0)?)?\s*")
 _LONGEST_CELL = 4096
 """Of those with line breaks in them."""
 
@@ -41,6 +43,7 @@ class Table(Parser):
         self._cells = Cells(self.log, layout.header, all_text=True)
         self._to_skip = layout.body_at
         self._pending: list[str] = []
+        self._unnamed: set[int] = set()
         self._width = len(layout.header)
         """How many cells the last row had."""
 
@@ -80,7 +83,10 @@ class Table(Parser):
                 self.log.skipped["damaged records"] += 1
 
     def runs(self) -> list[Run]:
-        return self._cells.runs()
+        runs = self._cells.runs()
+        if runs:
+            runs[0].left_behind += [f"column {place} (it has no name)" for place in sorted(self._unnamed)]
+        return runs
 
     def add(self, count: int, fields: list[Field]) -> None:
         self._cells.add(count, fields)
@@ -94,6 +100,9 @@ class Table(Parser):
                 continue
             self._width = min(len(records[-1]), len(self._header))
             fields = fields_of(self._header, records)
+            # An index, which pandas writes with no name, has only whole numbers.
+            cells = enumerate(zip(self._header, records[-1], strict=False), 1)
+            self._unnamed |= {place for place, (name, cell) in cells if not name and not _INDEX.fullmatch(cell)}
             if self._decimal_commas:
                 fields = [field._replace(values=list(map(with_decimal_point, field.values))) for field in fields]
             self.add(len(records), fields)
