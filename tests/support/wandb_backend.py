@@ -4,6 +4,7 @@ As W&B does, it stores lines at the offset that the client names, samples histor
 """
 
 import gzip
+import hashlib
 import json
 import re
 import sys
@@ -16,6 +17,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote, unquote
+
+from .wandb_artifacts import ArtifactStore
 
 KEY = "0123456789" * 4
 HISTORY, EVENTS, SUMMARY = "wandb-history.jsonl", "wandb-events.jsonl", "wandb-summary.json"
@@ -36,8 +39,6 @@ class ServerRun:
     """The JSON lines of each stream. Change them to tamper with the run."""
     files: dict = field(default_factory=dict)
     """Content by name; None until it is uploaded."""
-    artifacts: dict = field(default_factory=dict)
-    """By name, the content of each file; None for a reference."""
     state: str = "running"
     exit_code: int | None = None
     created: str = field(default_factory=lambda: datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"))
@@ -78,7 +79,7 @@ class Backend(ThreadingHTTPServer):
         self.runs = {}
         """By entity, project and id."""
         self.deleted = set()
-        self.blobs = {}
+        self.artifacts, self.sweeps, self.reports = ArtifactStore(self), {}, []
         self.operations = Counter()
         self.rows_received = 0
         self.most_samples = 10_000
@@ -120,11 +121,15 @@ class Backend(ThreadingHTTPServer):
         given["entity"] = given.get("entity") or self.entity
         run_id = given.get("name") or given.get("run") or given.get("runName")
         run = self.runs.get((given["entity"], given.get("project"), run_id))
+        if answer := self.artifacts.answer(operation, given):
+            return answer
         match operation:
             case "UpsertBucket":
                 return {"upsertBucket": {"bucket": self._node(self._upsert(run, given)), "inserted": not run}}
-            case "CreateArtifact":
-                raise Refused(400, "this server takes no artifacts; put them in `ServerRun.artifacts`")
+            case "GetSweep":
+                return {"project": {"sweep": self.sweeps.get(given["sweep"])}}
+            case "ProjectViews":
+                return {"project": {"allViews": self.page([{"displayName": name} for name in self.reports], None)}}
             case "DeleteRun":
                 self.delete(self._at(given["id"]))
                 return {"deleteRun": {"clientMutationId": None}}
@@ -141,12 +146,9 @@ class Backend(ThreadingHTTPServer):
             case "Runs" | "RunIds" | "RunFileSizes":
                 runs = [each for each in self.runs_in(given["project"], given["entity"]) if _passes(each, given)]
                 runs = runs[::-1] if given.get("order", "").startswith("-") else runs
-                sizes = lambda run: {"name": run.id} | self._details(run, "RunFiles", {})  # noqa: E731
-                node = sizes if operation == "RunFileSizes" else self._node
-                page = self._page(self.listed(runs), given.get("cursor"), node)
+                node = self._sizes if operation == "RunFileSizes" else self._node
+                page = self.page(self.listed(runs), given.get("cursor"), node)
                 return {"project": {"runCount": len(runs), "readOnly": False, "runs": page} if runs else None}
-            case "ArtifactManifest" | "ArtifactFileURLs":
-                return {"artifact": self._artifact(given.get("id") or given["artifact_id"], given)}
         if run_id:
             return {"project": {"run": run and self._node(run) | self._details(run, operation, given)}}
         viewer = {"id": "1", "entity": self.entity, "username": "user", "name": "user", "email": None, "flags": "{}"}
@@ -199,7 +201,7 @@ class Backend(ThreadingHTTPServer):
             "systemMetrics": "{}",
             "historyLineCount": len(history),
             "eventsLineCount": len(events),
-            "logLineCount": 0,
+            "logLineCount": len(run.lines.get("output.log", ())),
             "historyTail": json.dumps(history[-1:]),
             "eventsTail": json.dumps(events[-1:]),
             "historyKeys": {"lastStep": _step(history[-1]) if history else -1, "keys": {}},
@@ -219,28 +221,15 @@ class Backend(ThreadingHTTPServer):
             case "RunFiles":
                 files = [
                     {"name": name, "sizeBytes": len(content or ""), "directUrl": self._url(run, name)}
+                    | {"md5": content and b64encode(hashlib.md5(content).digest()).decode()}
                     for name, content in run.files.items()
                 ]
-                return {"fileCount": len(files), "files": self._page(files, given.get("fileCursor"))}
-            case "RunOutputArtifacts":
-                kind = {"versionIndex": 0, "artifactType": {"name": "model"}}
-                logged = [
-                    {"id": f"{run.path}:{name}", "artifactSequence": {"name": name}} | kind for name in run.artifacts
-                ]
-                return {"artifacts": self._page(logged, given.get("cursor"))}
+                return {"fileCount": len(files), "files": self.page(files, given.get("fileCursor"))}
         return {}
 
-    def _artifact(self, artifact_id, given):
-        path, name = artifact_id.split(":")
-        run, folder = self._at(path), f"artifact/{name}"
-        entries = {
-            file: {"size": len(data)} if data else {"ref": "s3://b/x"} for file, data in run.artifacts[name].items()
-        }
-        self.blobs[f"{run.path}/{folder}"] = json.dumps({"contents": entries}).encode()
-        self.blobs |= {f"{run.path}/{folder}/{file}": data for file, data in run.artifacts[name].items()}
-        files = [{"name": file, "directUrl": self._url(run, f"{folder}/{file}")} for file in entries]
-        manifest = {"file": {"directUrl": self._url(run, folder)}}
-        return {"currentManifest": manifest, "files": self._page(files, given.get("cursor"))}
+    def _sizes(self, run):
+        outputs = [each.node() for each in self.artifacts.committed((run.entity, run.project)) if each.run == run.id]
+        return {"name": run.id, "outputArtifacts": self.page(outputs, None)} | self._details(run, "RunFiles", {})
 
     def _url(self, run, name):
         return f"http://{self.host}/storage/{run.path}/{quote(name)}"
@@ -249,7 +238,7 @@ class Backend(ThreadingHTTPServer):
         count = min(count, self.most_samples)
         return lines if len(lines) <= count else [lines[n * len(lines) // count] for n in range(count)]
 
-    def _page(self, items, cursor, node=lambda item: item):
+    def page(self, items, cursor, node=lambda item: item):
         start = int(cursor or 0)
         end = min(start + self.page_size, len(items))
         edges = [{"node": node(items[n]), "cursor": str(n + 1)} for n in range(start, end)]
@@ -264,7 +253,12 @@ class Backend(ThreadingHTTPServer):
             if method == "PUT":
                 run.files[name] = body
                 return b""
-            return self.blobs.get(f"{run.path}/{name}") or run.files[name]
+            return run.files[name]
+        if kind == "artifact":
+            files, name = self.artifacts.all[unquote(parts[0])].files, unquote(parts[1])
+            if method == "PUT":
+                files[name] = body
+            return files.get(name, b"") if method == "GET" else b""
         if kind == "oidc":
             return json.dumps({"access_token": "access", "expires_in": 3600}).encode()
         self.headers_seen.append(headers)

@@ -84,6 +84,8 @@ def comparable(run):
     def content(item):
         if isinstance(item, Image | Artifact):
             with item.open() as stream:
+                if isinstance(item, Artifact) and item.kind != "file":
+                    return stream.read(), (item.kind, item.details, {part.path: content(part) for part in item.parts})
                 return stream.read(), getattr(item, "caption", "")
         return item if isinstance(item, str) else (item.edges.tolist(), item.counts.tolist())
 

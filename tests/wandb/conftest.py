@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.wandb import wandb_server
-from trainlog_adapters.wandb.server import claims
+from trainlog_adapters.wandb.server import claims, upload
 
 
 @pytest.fixture
@@ -11,4 +11,5 @@ def server(monkeypatch):
             monkeypatch.setenv(name, value)
         monkeypatch.setattr(claims, "SILENCE", 1.0)
         monkeypatch.setattr(claims, "_SETTLING", 0.0)
+        monkeypatch.setattr(upload, "_WAITS", (0.5,))
         yield running

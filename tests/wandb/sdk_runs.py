@@ -46,6 +46,12 @@ for first in (0, 2):
         run.log({"loss": step, "epoch": step / 2}, step=step)
     run.finish()
 
+for first in (0, 2):
+    run = start("jobs")
+    for loss in (first, first + 1):
+        run.log({"loss": loss})
+    run.finish()
+
 run = start("long")
 run.define_metric("loss", step_metric="epoch")
 for epoch in range(600):

@@ -112,7 +112,7 @@ def items_of(row, nested, path=()):
 
 def as_data(table):
     columns = {key: (each.step.tolist(), each.value.tolist()) for key, each in table.columns().items()}
-    return json.dumps([columns, sorted(map(repr, table.objects)), table.large, table.skipped], sort_keys=True)
+    return json.dumps([columns, sorted(map(repr, table.objects)), table.large, table.omissions.counts], sort_keys=True)
 
 
 row_values = st.dictionaries(st.sampled_from(["x", "y/z", "k" * 130]), values.filter(lambda v: "'_type'" not in str(v)))

@@ -65,13 +65,13 @@ def test_a_run_folder_gives_all_that_was_logged(runs):
 
     content = comparable(run)
     media = [(key, step) for key, step, *_ in content["media"]]
-    assert media == [("many", 200), ("many", 200), ("one", 200), ("said", 100), ("weights", 300)]
-    assert [each[3] for each in content["media"][3:]] == ["hello", ([1, 2, 3], [1, 2])]
+    assert media == [("many", 200), ("many", 200), ("one", 200), ("said", 100), ("table", 200), ("weights", 300)]
+    assert [each[3] for each in content["media"][3::2]] == ["hello", ([1, 2, 3], [1, 2])]
     assert content["media"][2][3][0].startswith(b"\x89PNG") and content["media"][2][3][1] == "black"
     files = {path.partition("_")[0]: data for path, (data, _) in content["artifacts"].items()}
-    assert files.keys() == {"model.txt", "artifacts/model/model.txt", "media/table/table"}
+    assert files.keys() == {"model.txt", "artifacts/model/model.txt", "requirements.txt"}
     assert files["model.txt"] == files["artifacts/model/model.txt"] == b"weights"
-    assert run.skipped == {"list values": 1, "artifact files that are not on this machine": 1}
+    assert run.skipped == {"list values": 1, "artifact files that W&B only refers to": 1}
 
 
 def test_typed_history_reads_like_json(runs):
@@ -84,7 +84,7 @@ def test_a_search_finds_each_run_once_and_changes_nothing(runs):
 
     before = snapshot()
     found = {run.name: run for run in read(runs)}
-    assert len(export(runs, to="wandb")) == len(found) == 4
+    assert len(export(runs, to="wandb")) == len(found) == 5
     assert logged(found["resumed"])["loss"] == [(step, f"{step}.0") for step in range(4)]
     assert (found["long"].step_from, logged(found["long"])["epoch"][0]) == ("epoch", (1, "1.0"))
     assert {each.action for each in export(runs, to="wandb", dest=runs)} == {"unchanged"}
@@ -139,7 +139,8 @@ def test_a_link_out_of_the_project_is_not_followed(runs, tmp_path):
     (tmp_path / "private").write_text("not the run's")
     (copy / "files/notes.txt").symlink_to(tmp_path / "private")
     run = read_one("project")
-    assert (run.artifacts, run.skipped) == ([], {"links to files outside the project's folder": 1})
+    assert [each.path for each in run.artifacts] == ["requirements.txt"]
+    assert run.left_behind == ["links to files outside the project's folder: notes.txt"]
 
 
 def test_following_parses_only_new_bytes_and_survives_a_replaced_file(runs, tmp_path, monkeypatch):
@@ -171,7 +172,8 @@ def test_following_parses_only_new_bytes_and_survives_a_replaced_file(runs, tmp_
 )
 def test_folders_of_earlier_clients(corpus, case, key, count, first, status, system):
     run = read_one(corpus / "wandb_run" / case)
-    assert (len(run.metrics[key]), logged(run)[key][0], run.status, run.artifacts) == (count, first, status, [])
+    assert (len(run.metrics[key]), logged(run)[key][0], run.status) == (count, first, status)
+    assert {each.kind for each in run.artifacts} <= {"console", "environment"}
     assert logged(run)[system][0][0] == 0
 
 
@@ -182,6 +184,7 @@ def test_a_synced_run_reads_from_the_server_as_from_its_folder(runs, server, tmp
     here, there = comparable(read_one(folder_of(runs, "typed"))), comparable(read_one("wandb://team/p/typed"))
     assert there.pop("start") == pytest.approx(here.pop("start"), abs=30)
     assert there.pop("end") == pytest.approx(here.pop("end"), abs=30)
+    assert there.pop("artifacts").keys() >= here.pop("artifacts").keys()
     assert there == here | {"owner": "user", "summary": here["summary"] | {"list": [1]}}
 
 
@@ -206,15 +209,46 @@ def test_history_is_never_sampled_however_its_steps_are_spread(server, steps):
     assert server.operations["HistoryPage"] < 120
 
 
-def test_a_server_that_holds_rows_back_is_an_error(server):
-    add_run(server, range(50))
-    server.most_samples = 20
-    (result,) = export("wandb://team/p/r", to="wandb", offline=True)
-    assert "20 of the 50 history rows" in result.error
+def test_pages_shrink_for_a_server_that_gives_less_or_fails(server, monkeypatch):
+    def choose(method, path, body):
+        page = json.loads(body)["variables"] if b"HistoryPage" in body else {"minStep": 0, "maxStep": 0}
+        return "502" if page["maxStep"] - page["minStep"] > 300 else None
+
+    add_run(server, range(700))
+    server.most_samples = 80
+    with faulty_proxy(server.url, choose) as proxy:
+        monkeypatch.setenv("WANDB_BASE_URL", proxy.url)
+        assert read_one("wandb://team/p/r").metrics["x"].step.tolist() == list(range(700))
+
+
+def test_rows_that_a_server_counts_but_lacks_are_named(server):
+    run = add_run(server, range(50))
+    run.lines[HISTORY].insert(0, json.dumps({"_step": -1}))
+    found = read_one("wandb://team/p/r")
+    assert (found.points, found.skipped) == (50, {"missing history rows": 1})
+
+
+def test_what_belongs_to_no_run_is_named(server):
+    add_run(server, [0]).files["never.txt"] = None
+    server.reports.append("Findings")
+    server.artifacts.add(("team", "p"), "dataset", "photos", "0", version=0)
+    WandbSource().list("wandb://team/p", reading := Reading())
+    assert reading.left_behind == ["reports: Findings", "artifacts that no run made: photos:v0"]
+    assert read_one("wandb://team/p").left_behind == ["files that are empty or were never uploaded: never.txt"]
+
+
+def test_offline_jobs_that_resume_one_id_follow_each_other(runs, tmp_path):
+    for number, folder in enumerate(sorted(runs.glob("*-jobs*"))):
+        shutil.copytree(folder, tmp_path / f"wandb/offline-run-20200101_00000{number}-jobs", symlinks=True)
+    shutil.copytree(folder, tmp_path / "wandb/offline-run-20200101_000009-jobs", symlinks=True)
+    assert logged(read_one("wandb"))["loss"] == [(step, f"{step}.0") for step in range(4)]
 
 
 def test_sampled_system_metrics_and_artifacts_that_are_references_are_reported(server):
-    run = add_run(server, [0], artifacts={"model": {"w.bin": b"123", "data": None}})
+    run = add_run(server, [0])
+    entries = {"w.bin": {"size": 3}, "data": {"ref": "s3://b/x"}}
+    files = {"w.bin": b"123", "wandb_manifest.json": json.dumps({"contents": entries}).encode()}
+    server.artifacts.add(("team", "p"), "model", "model", "0", run="r", version=0, files=files)
     run.lines[EVENTS] = [json.dumps({"_wandb": True, "_timestamp": START + n, "system.cpu": n}) for n in range(30)]
     server.most_samples = 10
     found = read_one("wandb://team/p")

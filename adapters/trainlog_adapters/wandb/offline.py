@@ -17,11 +17,12 @@ from trainlog_export.sink import DEFAULT_PROJECT, Limits, NameRules, Sink, Store
 from trainlog_export.source import Item
 
 from .account import Account
-from .local.folders import RunFolder, empty_stage, list_folders, pattern_for
+from .local.folders import Position, RunFolder, empty_stage, list_folders, pattern_for
 from .local.reader import LocalRun, files_in, read_header
-from .local.writer import FolderWriter, Position
+from .local.writer import FolderWriter
 from .mapping.description import OWN_CONFIG_KEYS, OWN_ROW_KEYS, wandb_id
 from .mapping.header import RunHeader
+from .mapping.media_types import FILE_TYPES
 from .mapping.receipt import CONFIG_KEY, Receipt, key_in, may_be_in, new_id
 from .origin import Origin
 from .server.sync import command_for_user, has_old_client
@@ -51,6 +52,8 @@ class OfflineSink(Sink):
         run_names=NameRules(length=128),
         project_names=NameRules(refused=r"[/\\#?%:]", length=128),
         rows=True,
+        kinds=frozenset(FILE_TYPES),
+        artifact_versions=True,
     )
     path: Path
 
@@ -132,6 +135,9 @@ class OfflineSink(Sink):
             place = Position(
                 local.last.id, local.entity or self.entity, receipt.serial, *receipt.after, receipt.last_step
             )
+            if earlier:
+                before = earlier[-1].read()[1]
+                place.versions, place.artifacts = before.versions, before.artifacts
             return self._store(write, replace(place, kept=receipt if is_open else None, earlier_files=sizes), is_open)
         if old := write.replaces and self._local_run(write.project, write.replaces.id):
             if not all(folder.is_open for folder in old.folders) or any(old.receipt.before):
@@ -209,7 +215,7 @@ class OfflineSink(Sink):
         number = (folders[-1].number if folders else 0) + (not in_place)
         folder = RunFolder.named(self.path, place.id, number, write.run.start or 0)
         written = folders[-1].path if in_place else empty_stage(self.path, place.id)
-        FolderWriter(written, write, place).write()
+        FolderWriter(written, folder.path, write, place).write()
         written.replace(folder.path)
         self._folders[key_in(place.id)][place.id] = [*(folders[:-1] if in_place else folders), folder]
         return place.id

@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count
 from urllib.parse import quote
 
@@ -22,12 +22,13 @@ from trainlog_export.sink import Stored, Target, Write
 from trainlog_export.source import Item
 
 from .account import Account
-from .local.folders import RunFolder
+from .local.folders import Position, RunFolder
 from .local.reader import LocalRun
-from .local.writer import Position
+from .mapping.artifacts import allowed_name, allowed_type, version_from
 from .mapping.contents import RunContents
 from .mapping.description import wandb_id
-from .mapping.media import paths_in
+from .mapping.header import at
+from .mapping.media_decoder import files_referred_to
 from .mapping.receipt import ID_PREFIX, key_in, new_id
 from .offline import FolderSet, OfflineSink
 from .origin import Origin
@@ -102,7 +103,8 @@ class OnlineSink(OfflineSink):
             return None
         if project not in self._all_ids:
             self._all_ids[project] = self._project(project).run_ids()
-        if run_id in self._all_ids[project]:
+        is_own_sweep = "/" in run_id and origin.project == project
+        if is_own_sweep or run_id in self._all_ids[project]:
             return run_id
         if not self._has_folder_of(project, run_id):
             return None
@@ -115,7 +117,7 @@ class OnlineSink(OfflineSink):
         server, local = self._project(project), self._local_run(project, stored.id)
         run = server.run(stored.id)
         self._remember(project, stored.id, run)
-        contents = server.contents(run) if run else RunContents()
+        contents = server.contents(run, with_artifacts=True) if run else RunContents()
         if len(contents.history) != counts_of(run)[0]:
             raise TransientError(f"run {stored.id} is still receiving rows; try again when its upload has ended")
         if local and (stored.deleted or _is_waiting(local, run)):
@@ -131,7 +133,7 @@ class OnlineSink(OfflineSink):
             place, in_place = self._place_to_extend(write, write.extends)
         else:
             place, in_place = Position(self._unused_id(write), self.entity, self._next_serial(write)), False
-        self._store(write, place, in_place)
+        self._store(write, replace(place, is_anothers=partial(self._is_anothers, project)), in_place)
         self._confirmed.discard(place.id)
         self._unsent[project][place.id] = self._folders[key_in(place.id)][place.id][-1]
         return place.id
@@ -164,6 +166,7 @@ class OnlineSink(OfflineSink):
                 for folder in batch:
                     self._remember(project, folder.id, upload.runs.get(folder.id))
                     self._confirmed |= {folder.id} - upload.reasons.keys()
+            self._link_used_artifacts(project, [each for each in by_id if each not in reasons])
         return reasons
 
     def how_to_view(self, projects: Sequence[str]) -> Sequence[str]:
@@ -193,6 +196,19 @@ class OnlineSink(OfflineSink):
         if run and run.receipt:
             listed[run_id] = run
 
+    def _is_anothers(self, project: str, artifact_type: str, name: str) -> bool:
+        versions = self._project(project).artifacts.versions(artifact_type, name)
+        return not all(str(at(node, "createdBy", "name")).startswith(ID_PREFIX) for node in versions)
+
+    def _link_used_artifacts(self, project: str, run_ids: Sequence[str]) -> None:
+        """Make inputs of those that the project has with the same content. The others are only in the receipts."""
+        artifacts = self._project(project).artifacts
+        for run_id in run_ids:
+            receipt = self._listed(project, key_in(run_id))[run_id].receipt
+            for used in (version_from(each) for each in (receipt.versions if receipt else ()) if each["used"]):
+                if found := artifacts.id_of(allowed_type(used.type), allowed_name(used.name), used.digest):
+                    artifacts.mark_used(found, run_id)
+
     def _serials(self, project: str, key: str) -> list[int]:
         listed = (run.receipt.serial for run in self._listed(project, key).values() if run.receipt)
         return [*super()._serials(project, key), *listed]
@@ -219,10 +235,17 @@ class OnlineSink(OfflineSink):
         place = Position(stored.id, self.entity, receipt.serial, *counts_of(run))
         if run:
             place.last_step = server.last_step(run)
-            place.earlier_files = {path: file.size for path, file in server.files(run).items()}
+            place.earlier_files = server.file_sizes(run)
+            if run.receipt:
+                place.versions = run.receipt.versions if stored.complete else []
+                place.artifacts = run.receipt.artifacts if stored.complete else {}
             if write.new.media and not stored.complete:
-                referred = (path for _, _, value in server.history(run).objects for path in paths_in(value))
-                place.awaited_files = Counter(path for path in referred if path not in place.earlier_files)
+                place.awaited_files = Counter(
+                    paths[0]
+                    for _, _, value in server.history(run).objects
+                    for paths in files_referred_to(value)
+                    if not place.earlier_files.keys() >= set(paths)
+                )
         if local and _is_waiting(local, run):
             local.last.reopen()
             rows, events = receipt.after

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -12,3 +13,5 @@ class Origin:
     entity: str
     project: str
     id: str
+    sweep: dict[str, Any] | None = field(default=None, compare=False)
+    """What the server says of it, if it is no run but a sweep."""

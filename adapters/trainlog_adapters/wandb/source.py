@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 LOCAL_FORMAT, SERVER_FORMAT = "wandb_run", "wandb_api"
 _RUN_FOLDER = re.compile(r"(offline-)?run-\d{8}_\d{6}-.+")
+MISSING_ROWS = "missing history rows"
 _MAGIC = b":W&B"
 
 
@@ -45,6 +47,7 @@ class WandbSource(Source):
         ]
         if any(file.size for file in journals):
             folder.folders -= {"files", "logs", "tmp"}
+            folder.folders -= {"artifacts"} if journals[0].name.startswith("run-tl-") else set()
         # Run folders are claimed from their parent, where those of a resumed run can be put together.
         for name in sorted(filter(_RUN_FOLDER.fullmatch, folder.folders)):
             with suppress(OSError):
@@ -54,6 +57,7 @@ class WandbSource(Source):
         return _local_items(journals) if journals else ()
 
     def list(self, address: str, reading: Reading) -> Iterable[Item]:
+        from .server.beyond_runs import name_what_stays, sweep_items
         from .server.project import Project, default_entity
 
         parts = re.fullmatch(r"wandb://([^/]+)/([^/]+)(?:/(?:runs/)?([^/]+))?/?", address)
@@ -63,25 +67,39 @@ class WandbSource(Source):
         client = self._connect()
         with _as_source_errors():
             default_entity(client)
-            runs = Project(client, entity, name).runs({"$in": [run_id]} if run_id else None)
+            project = Project(client, entity, name)
+            runs = project.runs({"$in": [run_id]} if run_id else None)
         if not runs or (run_id and run_id not in runs):
             what = "no such run; give its id, the last part of its page's address" if run_id else "no runs there"
             raise SourceError(f"{client.account.shown_url} has {what}. Check the names, and whose key is in use.")
-        return [
+        items = [
             _item(f"wandb://{entity}/{name}/{each}", run.header, version=f"{run.counts} {run.state} {run.heartbeat}")
             for each, run in runs.items()
             if run_id in ("", each)
         ]
+        if run_id:
+            return items
+        with _as_source_errors():
+            name_what_stays(project, reading)
+            return [*sweep_items(project, {run.header.sweep for run in runs.values()} - {""}), *items]
 
     def read(self, item: Item, reading: Reading) -> Iterable[Run]:
+        if item.detail.sweep:
+            from .server.beyond_runs import sweep_run
+
+            return [replace(sweep_run(item.detail), format=SERVER_FORMAT)]
         contents = self._from_folders(item, reading) if item.files else self._from_server(item, reading)
         with _as_source_errors():
             run = contents.run(reading.step_key)
-        if not (item.mark or run.metrics or run.media or run.params or run.summary or run.artifacts):
+        files = [each for each in run.artifacts if each.kind == "file"]
+        if not any([item.mark, run.metrics, run.media, run.params, run.summary, files, run.artifact_versions]):
             raise NoMetricsError("this W&B run logged nothing")
         run.format = LOCAL_FORMAT if item.files else SERVER_FORMAT
         if not reading.artifacts:
-            run.artifacts = []
+            run.left_behind += [f"file {each.path} (--no-artifacts)" for each in run.artifacts]
+            run.artifacts, run.artifact_versions = [], []
+        if run.skipped[MISSING_ROWS]:
+            run.warnings.append(f"the server did not give {run.skipped[MISSING_ROWS]:,} of the run's history rows")
         if run.skipped["damaged records"]:
             run.warnings.append("the run's file is cut off or damaged; every whole record in it was read")
         return [run]
@@ -121,7 +139,11 @@ class WandbSource(Source):
             project = Project(self._connect(), origin.entity, origin.project)
             if not (run := project.run(origin.id)):
                 raise SourceError("the run is no longer on the server")
-            return project.contents(run, logged_artifacts=reading.artifacts)
+            contents = project.contents(run, with_artifacts=reading.artifacts)
+        if missing := max(run.counts[0] - len(contents.history), 0):
+            gave = f"W&B gave {len(contents.history):,} of the {run.counts[0]:,} history rows that it counts"
+            contents.omissions.add(MISSING_ROWS, gave, missing)
+        return contents
 
 
 def _journals_in(run_folder: Path) -> list[File]:

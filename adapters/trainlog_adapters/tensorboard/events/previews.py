@@ -21,8 +21,6 @@ def preview(file: Artifact) -> str:
         text = stream.read().decode(errors="replace")
     if file.kind == "table":
         return _table(text)
-    if file.kind == "html":
-        return text[:_MOST_CHARACTERS]  # TensorBoard takes out scripts and styles
     cut = "Only the end is shown; all of it is stored.\n\n" if len(text) > _MOST_CHARACTERS else ""
     return cut + verbatim(text[-_MOST_CHARACTERS:])
 

@@ -77,7 +77,7 @@ class RecordBatch:
             try:
                 put_item(rows[row], Message(item))
             except ValueError:
-                table.skipped["damaged values"] += 1
+                table.omissions.add("damaged values", "in the history")
         table.add(row_count, rows.items(), cells, *more)
 
     def _fields(self, position: Ints, end: Ints) -> Fields:

@@ -6,10 +6,12 @@ import os
 import re
 import shutil
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from trainlog_export.errors import DestinationError, SourceError
 from trainlog_export.files import File
@@ -108,6 +110,29 @@ class RunFolder:
 
     def _marker(self, name: str) -> Path:
         return self.path / f"run-{self.id}.wandb.{name}"
+
+
+@dataclass
+class Position:
+    """Which run a folder belongs to, and what comes before the new rows."""
+
+    id: str
+    entity: str
+    serial: int
+    rows: int = 0
+    events: int = 0
+    last_step: int = -1
+    kept: Receipt | None = None
+    """The folder's own receipt, if the rows and files that it has are to stay."""
+    earlier_files: Mapping[str, int] = field(default_factory=dict)
+    """The sizes of those on the server or in earlier folders."""
+    awaited_files: Counter[str] = field(default_factory=Counter)
+    """Files that did not arrive, though rows on the server refer to them."""
+    versions: list[dict[str, Any]] = field(default_factory=list)
+    artifacts: Mapping[str, list[str]] = field(default_factory=dict)
+    """As in the receipt: those on the server or in earlier folders."""
+    is_anothers: Callable[[str, str], bool] = lambda artifact_type, name: False
+    """Whether the project has artifacts of this name that are not ours, whose aliases a new version would take."""
 
 
 def pattern_for(project: str) -> str:

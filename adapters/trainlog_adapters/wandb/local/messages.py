@@ -17,7 +17,8 @@ from trainlog_adapters.protowire import delimited, fields, integer, read_varint
 from ..mapping.header import RunHeader, to_json
 
 HISTORY, SUMMARY, CONFIG, FILES, STATS, ARTIFACT, METRIC = 2, 3, 5, 6, 7, 8, 12
-RUN, EXIT, FINAL, HEADER = 17, 18, 20, 21
+RUN, EXIT, FINAL, HEADER, ENVIRONMENT = 17, 18, 20, 21, 26
+OUTPUT, OUTPUT_RAW, OUTPUT_LOGGER, ALERT, USE_ARTIFACT = 4, 13, 27, 10, 25
 KEY, NESTED_KEY, VALUE_JSON = 1, 2, 16
 HISTORY_ITEM, STATS_TIME, STATS_ITEM = 1, 2, 3
 _RUN_TEXTS = {"id": 1, "entity": 2, "project": 3, "group": 6, "job_type": 7, "name": 8, "notes": 9, "sweep": 12}
@@ -137,6 +138,17 @@ def metric_record(name: str, axis: str = "") -> bytes:
 
 def files_record(path: str) -> bytes:
     return delimited(FILES, delimited(1, delimited(1, path)))
+
+
+def console_record(text: str, time: float) -> bytes:
+    return delimited(OUTPUT_RAW, integer(1, 1) + delimited(2, timestamp(time)) + delimited(3, text))
+
+
+def decode_launch(environment: Message) -> dict[str, Any]:
+    """What newer clients keep in a record until a sync writes `wandb-metadata.json`."""
+    git = {"remote": environment.message(9).text(1), "commit": environment.message(9).text(2)}
+    launch = {"program": environment.text(6), "args": environment.texts(5), "git": git if any(git.values()) else {}}
+    return {name: value for name, value in launch.items() if value}
 
 
 def exit_record(code: int, runtime: float, *, running: bool) -> bytes:

@@ -12,27 +12,31 @@ from pathlib import Path
 
 import numpy as np
 
+from trainlog_export.checksums import file_of
 from trainlog_export.errors import SourceError
 from trainlog_export.files import File, is_local
 from trainlog_export.growth import Bookmark
-from trainlog_export.model import Artifact, Status
+from trainlog_export.model import Artifact, ArtifactVersion, Status
 
+from ..mapping.artifacts import WandbArtifact, is_a_copy
 from ..mapping.contents import RunContents
+from ..mapping.file_names import CONSOLE_FILE, is_bookkeeping, is_console
 from ..mapping.header import RunHeader
 from ..mapping.history import NumberCells
-from ..mapping.media import is_bookkeeping
+from ..mapping.omissions import Omissions
 from ..mapping.receipt import Receipt
 from . import messages
 from .decoding import RecordBatch
 from .journal import journal_reader
 from .messages import Message
+from .staging import local_file, read_artifact
 
 EXIT_CODES: dict[Status, int] = {"finished": 0, "failed": 1, "killed": 255}
 # Since 0.18 the client copies each row into the summary, and adds its stopwatch.
 _COPY_OF_ROW = re.compile(rb"\x12(?:\x0a_timestamp|\x06_wandb)")
 # The value of `define_metric(summary=...)` is there too, as a nested key or in JSON.
 _AGGREGATE = re.compile(rb'[\x03"]m(?:in|ax)|[\x04"](?:mean|best|last)')
-_ARTIFACT_STAGING = "/artifacts/staging/"
+DAMAGED = "damaged records"
 _NO_LIMIT = 2**62
 _SILENCE_OF_A_DEAD_RUN = 3600
 
@@ -48,12 +52,16 @@ def read_header(file: File) -> RunHeader | None:
     return None
 
 
-def files_in(folder: Path, prefix: str = "") -> Iterator[tuple[str, Path]]:
+def files_in(folder: Path) -> Iterator[tuple[str, Path]]:
     """The user's files under a run's `files` folder, by relative path."""
+    return ((name, path) for name, path in _all_files_in(folder) if not is_bookkeeping(name))
+
+
+def _all_files_in(folder: Path, prefix: str = "") -> Iterator[tuple[str, Path]]:
     for path in sorted(folder.iterdir()) if folder.is_dir() else ():
         if path.is_dir() and not path.is_symlink():
-            yield from files_in(path, f"{prefix}{path.name}/")
-        elif not is_bookkeeping(prefix + path.name):
+            yield from _all_files_in(path, f"{prefix}{path.name}/")
+        else:
             yield prefix + path.name, path
 
 
@@ -70,6 +78,9 @@ class LocalRun:
         self._files: Sequence[File] = ()
         self._bookmark = Bookmark()
         self._aggregates = self._exited = False
+        self._artifact_records: list[tuple[Message, Path]] = []
+        self._output: dict[Path, bytearray] = {}
+        """By journal, for those without an `output.log` beside them."""
 
     def read(self, files: Sequence[File], *, growing: bool = False) -> RunContents:
         try:
@@ -78,7 +89,8 @@ class LocalRun:
                     self._start_over(RunContents())
                 for file, limits in zip(files[:-1], _row_limits(files), strict=True):
                     self._parse(file, *limits)
-                    self._contents.skipped["damaged records"] += self._reader.damaged + self._reader.leftover
+                    damaged = self._reader.damaged + self._reader.leftover
+                    self._contents.omissions.add(DAMAGED, f"in {file.path.name}", damaged)
                     self._reader, self._exited = journal_reader(), False
             self._files = ()
             self._parse(files[-1])
@@ -87,14 +99,33 @@ class LocalRun:
         if growing and not files[-1].compression:
             with files[-1].open() as stream:
                 self._files, self._bookmark = files, Bookmark.at(stream, self._reader.offset)
-        contents = replace(self._contents, skipped=self._contents.skipped.copy(), files=dict(self._contents.files))
-        contents.skipped["damaged records"] += self._reader.damaged + (self._reader.leftover and not growing)
+        contents = replace(self._contents, omissions=self._contents.omissions + Omissions())
+        damaged = self._reader.damaged + (self._reader.leftover and not growing)
+        contents.omissions.add(DAMAGED, f"in {files[-1].path.name}", damaged)
         if not self._exited:
             alive = growing and time.time() - files[-1].modified < _SILENCE_OF_A_DEAD_RUN
             contents.status = "running" if alive else "killed"
+        self._add_artifacts(contents)
+        contents.files, contents.console = dict(contents.files), []
         for file in files:
-            _add_files(contents, file.path.parent)
+            own = _run_files(file.path.parent, contents.omissions)
+            contents.files |= own
+            recorded = file_of(CONSOLE_FILE, _as_shown(self._output.get(file.path, b"")))
+            contents.console += [each for name, each in own.items() if is_console(name)] or [recorded]
         return contents
+
+    def _add_artifacts(self, contents: RunContents) -> None:
+        logged = {
+            record.text(15) or str(id(record)): read_artifact(record, folder)
+            for record, folder in self._artifact_records
+        }
+        own = {
+            (each.version.name, each.version.digest): each
+            for each in logged.values()
+            if not is_a_copy(each.version.type)
+        }
+        contents.artifacts = [*contents.artifacts, *own.values()]
+        contents.find_artifact = lambda address: logged.get(address.partition("://")[2])
 
     def _has_only_grown(self, files: Sequence[File]) -> bool:
         if not self._files or files[:-1] != self._files[:-1] or files[-1].path != self._files[-1].path:
@@ -104,14 +135,27 @@ class LocalRun:
 
     def _parse(self, file: File, row_limit: int = _NO_LIMIT, event_limit: int = _NO_LIMIT) -> None:
         history, events = self._contents.history, self._contents.events
-        handlers = {
+        handlers: dict[int, Callable[[bytes], object]] = {
             messages.RUN: self._run,
             messages.CONFIG: self._config,
             messages.SUMMARY: self._summary,
             messages.METRIC: self._metric,
-            messages.ARTIFACT: self._artifact,
+            messages.ARTIFACT: lambda content: self._artifact_records.append((Message(content), file.path.parent)),
+            messages.USE_ARTIFACT: self._use,
+            messages.ENVIRONMENT: lambda content: self._contents.launch.update(
+                messages.decode_launch(Message(content))
+            ),
+            messages.ALERT: lambda content: self._contents.omissions.add("alerts", Message(content).text(1)),
             messages.EXIT: self._exit,
         }
+        if not (file.path.parent / "files" / CONSOLE_FILE).exists():
+            output = self._output.setdefault(file.path, bytearray())
+            handlers[messages.OUTPUT] = handlers[messages.OUTPUT_RAW] = lambda record: output.extend(
+                Message(record).raw(3)
+            )
+            handlers[messages.OUTPUT_LOGGER] = lambda record: output.extend(Message(record).raw(1))
+        if not self._reader.offset:
+            self._contents.jobs.append((len(history), (read_header(file) or RunHeader()).start))
         with file.open() as stream:
             for records in self._reader.batches(stream):
                 batch = RecordBatch(records)
@@ -145,7 +189,12 @@ class LocalRun:
         self._contents.header, self._contents.owner = header, header.entity
 
     def _config(self, content: bytes) -> None:
-        messages.apply_changes(self._contents.header.config, Message(content))
+        config = self._contents.header.config
+        earlier = config.get("_wandb")
+        messages.apply_changes(config, Message(content))
+        # Each part of the client writes its own entries there, unaware of the others.
+        if isinstance(earlier, dict) and isinstance(config.get("_wandb"), dict):
+            config["_wandb"] = earlier | config["_wandb"]
 
     def _summary(self, content: bytes) -> None:
         if not _COPY_OF_ROW.search(content):
@@ -160,21 +209,12 @@ class LocalRun:
         if axis := metric.text(4):
             self._contents.axes[metric.text(1) or metric.text(2)] = axis
 
-    def _artifact(self, content: bytes) -> None:
-        """The client keeps a copy of an artifact's files until they are uploaded."""
-        artifact = Message(content)
-        if artifact.text(4) == "run_table":  # a second copy of a table among the run's files
-            return
-        folder = f"artifacts/{artifact.text(5)}"
-        if any(path.startswith(folder + "/") for path in self._contents.logged):
-            folder += f"-{artifact.text(6)[:8]}"
-        for entry in artifact.message(12).messages(4):
-            copy, size, path = Path(entry.text(6)), entry.integer(4), f"{folder}/{entry.text(1)}"
-            with suppress(OSError, ValueError):
-                if _ARTIFACT_STAGING in copy.resolve().as_posix() and copy.is_file() and copy.stat().st_size == size:
-                    self._contents.logged[path] = _artifact(path, copy)
-                    continue
-            self._contents.skipped["artifact files that are not on this machine"] += 1
+    def _use(self, content: bytes) -> None:
+        use = Message(content)
+        name, _, version = use.text(3).partition(":")
+        used = WandbArtifact(ArtifactVersion(name, version, use.text(2), used=True))
+        if name and used not in self._contents.artifacts:
+            self._contents.artifacts.append(used)
 
     def _exit(self, content: bytes) -> None:
         ending = Message(content)
@@ -193,20 +233,20 @@ def _row_limits(files: Sequence[File]) -> list[tuple[int, int]]:
     return limits[:0:-1]
 
 
-def _artifact(name: str, path: Path) -> Artifact:
-    return Artifact(name, path.stat().st_size, lambda: path.open("rb"))
-
-
-def _add_files(contents: RunContents, run_folder: Path) -> None:
-    for name, path in files_in(run_folder / "files"):
+def _run_files(run_folder: Path, omissions: Omissions) -> dict[str, Artifact]:
+    files = {}
+    for name, path in _all_files_in(run_folder / "files"):
         # `wandb.save` leaves links. One in a folder from elsewhere must not give away any file of this machine.
-        if (
-            is_local(path)
-            and path.is_symlink()
-            and not path.resolve().is_relative_to(run_folder.resolve().parent.parent)
-        ):
-            contents.skipped["links to files outside the project's folder"] += 1
+        is_link = is_local(path) and path.is_symlink()
+        if is_link and not path.resolve().is_relative_to(run_folder.resolve().parent.parent):
+            omissions.add("links to files outside the project's folder", name)
         elif path.is_file():
-            contents.files[name] = _artifact(name, path)
+            files[name] = local_file(name, path)
         else:
-            contents.skipped["links to files that are gone"] += 1
+            omissions.add("links to files that are gone", name)
+    return files
+
+
+def _as_shown(output: bytes | bytearray) -> bytes:
+    """As in the client's `output.log`: of a line that was drawn again and again, the last state."""
+    return b"\n".join(line.rstrip(b"\r").rpartition(b"\r")[2] for line in output.split(b"\n"))

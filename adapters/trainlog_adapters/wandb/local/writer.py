@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import shutil
-from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from itertools import chain, groupby
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,52 +11,40 @@ import numpy as np
 
 from trainlog_adapters.protowire import DELIMITED, delimited, tag
 from trainlog_export.errors import DestinationError
-from trainlog_export.model import COMMIT_TAG, REPOSITORY_TAG, SYSTEM_PREFIX, Image, Media, Series, is_system_metric
+from trainlog_export.model import COMMIT_TAG, REPOSITORY_TAG, SYSTEM_PREFIX, Media, Series, is_system_metric
 from trainlog_export.sink import Write
 from trainlog_export.writing import written_atomically
 
-from ..mapping import media
 from ..mapping.description import GROUP_LENGTH, OWN_ROW_KEYS, fits_summary, is_altered, metadata_of, split_tags
-from ..mapping.header import RunHeader, to_json
+from ..mapping.file_names import METADATA_FILE
+from ..mapping.header import RunHeader, at, to_json
+from ..mapping.media_encoder import MediaEncoder, files_of, logged_together, own_config
+from ..mapping.media_types import NAME_KEY, TIME_KEY
 from ..mapping.receipt import CONFIG_KEY, STAMP_KEY, Receipt
 from . import messages
+from .files_writer import FilesWriter
+from .folders import Position
 from .journal import journal_reader, write_records
-from .reader import EXIT_CODES, files_in
+from .reader import EXIT_CODES
 from .rows import Rows, history_records, lay_out, row_steps, stats_records
 
 _ROW_TAGS = (tag(messages.HISTORY, DELIMITED), tag(messages.STATS, DELIMITED))
 
 
-@dataclass
-class Position:
-    """Which run a folder belongs to, and what comes before the new rows."""
-
-    id: str
-    entity: str
-    serial: int
-    rows: int = 0
-    events: int = 0
-    last_step: int = -1
-    kept: Receipt | None = None
-    """The folder's own receipt, if the rows and files that it has are to stay."""
-    earlier_files: Mapping[str, int] = field(default_factory=dict)
-    """The sizes of those on the server or in earlier folders."""
-    awaited_files: Counter[str] = field(default_factory=Counter)
-    """Files that did not arrive, though rows on the server refer to them."""
-
-
 class FolderWriter:
-    def __init__(self, folder: Path, write: Write, place: Position) -> None:
+    """Writes into `folder`, which the caller then renames to `final`."""
+
+    def __init__(self, folder: Path, final: Path, write: Write, place: Position) -> None:
         self._write, self._place = write, place
-        self._journal, self._files = folder / f"run-{place.id}.wandb", folder / "files"
-        self._sizes = {name: path.stat().st_size for name, path in files_in(self._files)} if place.kept else {}
+        self._journal, self._files = folder / f"run-{place.id}.wandb", FilesWriter(folder, final, write, place)
+        self._last_media: dict[str, Any] = {}
+        """Panels for tables and charts take these from the summary."""
 
     def write(self) -> None:
         """The folder changes from one whole run to the other at the moment when the journal is replaced."""
         run, new, place = self._write.run, self._write.new, self._place
         assert run.start is not None
-        self._files.mkdir(parents=True, exist_ok=True)
-        self._save_artifacts()
+        self._files.write()
         system = {key for key, series in run.metrics.items() if is_system_metric(key, series)}
         events = lay_out({key.removeprefix(SYSTEM_PREFIX): s for key, s in new.metrics.items() if key in system})
         rows = self._rows({key: series for key, series in new.metrics.items() if key not in system})
@@ -67,7 +52,7 @@ class FolderWriter:
         heads = {"_step": steps, "_timestamp": rows.time, "_runtime": rows.time - run.start, run.step_key: rows.step}
         receipt = self._receipt(len(rows), len(events), int(steps[-1]) if len(steps) else place.last_step)
         started = f"{np.datetime64(round(run.start * 1000), 'ms')}Z"
-        (self._files / media.METADATA_FILE).write_text(to_json(metadata_of(run, started)))
+        (self._files.folder / METADATA_FILE).write_text(to_json(metadata_of(run, started)))
         logged = {key: series for key, series in run.metrics.items() if key not in system and len(series)}
         keys = dict.fromkeys([*logged, *(self._media_key(each.key) for each in run.media)])
         # This order is the one that every client from 0.12 on uploads rightly.
@@ -76,36 +61,17 @@ class FolderWriter:
                 delimited(messages.HEADER, b""),
                 messages.run_record(self._header(receipt, started), resume=any(receipt.before)),
             ],
-            map(messages.files_record, [media.METADATA_FILE, *self._sizes]),
+            map(messages.files_record, [METADATA_FILE, *self._files.sizes]),
             [messages.metric_record(run.step_key), *(messages.metric_record(key, run.step_key) for key in keys)],
             self._kept_rows(),
             history_records(rows, heads, self._write.progress),
             stats_records(events, self._write.progress),
+            self._files.records(),
             self._ending(receipt, logged),
         )
         with written_atomically(self._journal) as stream:
             write_records(stream, records)
-        for name, path in list(files_in(self._files)):
-            if name not in self._sizes:
-                path.unlink()
-
-    def _save_artifacts(self) -> None:
-        for artifact in self._write.new.artifacts:
-            if artifact.size:
-                name = media.stored_path(artifact.path)
-                with artifact.open() as source, written_atomically(self._path_for(name)) as copy:
-                    shutil.copyfileobj(source, copy, 2**20)
-                    self._sizes[name] = copy.tell()
-
-    def _save_media(self, name: str, content: bytes) -> None:
-        if name not in self._sizes:
-            with written_atomically(self._path_for(name)) as stream:
-                self._sizes[name] = stream.write(content)
-
-    def _path_for(self, name: str) -> Path:
-        path = self._files / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        return path
+        self._files.remove_unneeded()
 
     def _rows(self, metrics: dict[str, Series]) -> Rows:
         """Media join the rows of their steps, as points whose values are JSON."""
@@ -114,12 +80,14 @@ class FolderWriter:
             return rows
         row_times = dict(zip(rows.step[::-1].tolist(), rows.time[::-1].tolist(), strict=True))
         cells: dict[str, list[tuple[int, float, bytes]]] = {}
-        for group in self._media_groups():
+        encoder = MediaEncoder(self._write.run, self._place.id, self._files.save)
+        for group in logged_together(each for each in self._write.new.media if not self._completes_a_row(each)):
             first, key = group[0], self._media_key(group[0].key)
             time = row_times.setdefault(first.step, first.time)
-            value = media.encode(group, self._save_media)
-            value |= {media.TIME_KEY: first.time} if first.time != time else {}
-            value |= {media.NAME_KEY: first.key} if first.key != key else {}
+            value = encoder.encode(group)
+            value |= {TIME_KEY: first.time} if first.time != time else {}
+            value |= {NAME_KEY: first.key} if first.key != key else {}
+            self._last_media[key] = value
             cells.setdefault(key, []).append((first.step, time, to_json(value).encode()))
         metrics = dict(metrics)
         for key, logged in cells.items():
@@ -130,20 +98,15 @@ class FolderWriter:
             metrics[key] = Series(np.array(steps, np.int64), np.array(values, object), np.array(times, np.float64))
         return lay_out(metrics)
 
-    def _media_groups(self) -> Iterator[list[Media]]:
-        """Images that were logged together stay together."""
-        fresh = [each for each in self._write.new.media if not self._completes_a_row(each)]
-        for _, group in groupby(
-            enumerate(fresh), lambda n: (n[1].key, n[1].step, n[1].time) if isinstance(n[1].content, Image) else n[0]
-        ):
-            yield [each for _, each in group]
-
     def _completes_a_row(self, item: Media) -> bool:
+        """Whether the server has the item's row already, and lacks only its files. If so, these are saved."""
         awaited = self._place.awaited_files
-        if not awaited or not (file := media.file_of(item)) or not awaited[file[0]]:
+        files = files_of(item) if awaited else []
+        if not files or not awaited[files[0][0]]:
             return False
-        awaited[file[0]] -= 1
-        self._save_media(*file)
+        awaited[files[0][0]] -= 1
+        for name, file in files:
+            self._files.save(name, file)
         return True
 
     def _media_key(self, key: str) -> str:
@@ -152,7 +115,7 @@ class FolderWriter:
     def _receipt(self, new_rows: int, new_events: int, last_step: int) -> Receipt:
         run, place = self._write.run, self._place
         assert run.start is not None
-        sizes = [size for size in {**place.earlier_files, **self._sizes}.values() if size]
+        sizes = [size for size in {**place.earlier_files, **self._files.sizes}.values() if size]
         rows_before, events_before = place.kept.before if place.kept else (place.rows, place.events)
         return Receipt(
             self._write.mark,
@@ -167,7 +130,10 @@ class FolderWriter:
             tags=split_tags(run.tags)[1],
             params={key: value for key, value in run.params.items() if is_altered(value)},
             summary=run.summary,
-            empty_files=[each.path for each in run.artifacts if not each.size],
+            empty_files=self._files.empty_files(),
+            kinds={each.path: each.kind for each in run.artifacts if each.kind != "file"},
+            versions=self._files.versions(),
+            artifacts=self._files.artifacts,
             rows_before=rows_before,
             events_before=events_before,
             rows=place.rows + new_rows,
@@ -180,7 +146,8 @@ class FolderWriter:
     def _header(self, receipt: Receipt, started: str) -> RunHeader:
         run = self._write.run
         # The server dates a run by its upload, so the start is also a column to sort by.
-        own = {CONFIG_KEY: {"start": started, "receipt": receipt.text()}, "_wandb": {"start_time": run.start}}
+        own: dict[str, Any] = {CONFIG_KEY: {"start": started, "receipt": receipt.text()}}
+        own["_wandb"] = {"start_time": run.start, **own_config(run.media)}
         return RunHeader(
             self._place.id,
             self._place.entity,
@@ -200,20 +167,29 @@ class FolderWriter:
             return
         reader = journal_reader()
         with self._journal.open("rb") as stream:
-            yield from (each for each in chain.from_iterable(reader.batches(stream)) if each.startswith(_ROW_TAGS))
+            for record in chain.from_iterable(reader.batches(stream)):
+                if record.startswith(_ROW_TAGS):
+                    yield record
+                elif record.startswith(tag(messages.SUMMARY, DELIMITED)):
+                    self._keep_media_of(messages.Message(record).message(messages.SUMMARY))
         if reader.damaged or reader.leftover:
             raise DestinationError(f"{self._journal} is damaged; add --replace to write the run again")
 
-    def _ending(self, receipt: Receipt, metrics: Mapping[str, Series]) -> list[bytes]:
+    def _keep_media_of(self, summary: messages.Message) -> None:
+        earlier: dict[str, Any] = {}
+        messages.apply_changes(earlier, summary)
+        self._last_media = {key: value for key, value in earlier.items() if at(value, "_type")} | self._last_media
+
+    def _ending(self, receipt: Receipt, metrics: Mapping[str, Series]) -> Iterator[bytes]:
         """A sync derives no summary from the rows, and takes the duration from one place or another."""
         run, runtime = self._write.run, max(receipt.end - receipt.start, 0)
-        summary: dict[str, Any] = {key: float(series.value[-1]) for key, series in metrics.items()}
+        summary = self._last_media | {key: float(series.value[-1]) for key, series in metrics.items()}
         if metrics:
             last = max(int(series.step[-1]) for series in metrics.values())
             summary |= {run.step_key: last, "_step": receipt.last_step}
         summary |= {key: value for key, value in run.summary.items() if fits_summary(key, value)}
         summary |= {"_timestamp": receipt.end, "_runtime": runtime, "_wandb": {"runtime": round(runtime)}}
-        return [
+        yield from [
             delimited(messages.SUMMARY, messages.updates(summary | {STAMP_KEY: receipt.stamp})),
             messages.exit_record(EXIT_CODES.get(run.status, 0), runtime, running=run.status == "running"),
             delimited(messages.FINAL, b""),

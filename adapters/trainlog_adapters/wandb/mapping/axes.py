@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
 import numpy as np
@@ -18,6 +19,20 @@ _CUSTOMARY = ("train/global_step", "trainer/global_step", "global_step")
 
 def is_epoch(key: str) -> bool:
     return bool(re.search(r"(?i)(^|[/._ ])epochs?$", key))
+
+
+def one_after_another(row_steps: Series, jobs: Sequence[tuple[int, float | None]]) -> Series:
+    """`_step` as it would be online. Offline, a job that resumes a run cannot know where that ended, and counts from 0.
+
+    `jobs` has the first row and the start of each. Steps that a job gave itself stay, as do those of a folder's copy.
+    """
+    values = row_steps.value.copy()
+    shifts: dict[float | None, float] = {}
+    bounds = np.searchsorted(row_steps.step, [row for row, _ in jobs]).tolist()
+    for (_, start), first, end in zip(jobs, bounds, [*bounds[1:], len(values)], strict=True):
+        is_counted = first and np.array_equal(values[first:end], np.arange(end - first))
+        values[first:end] += shifts.setdefault(start, values[:first].max() + 1 if is_counted else 0)
+    return replace(row_steps, value=values)
 
 
 class Axes:

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
-import io
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from trainlog_export.model import SYSTEM_PREFIX, Artifact, Floats, Ints, Media, Run, Series, Status
+from trainlog_export.model import SYSTEM_PREFIX, Artifact, Floats, Ints, Media, Run, Series, Status, is_system_metric
 
-from . import media
-from .axes import ROW_STEP, Axes, is_epoch
+from .artifacts import WandbArtifact
+from .axes import ROW_STEP, Axes, is_epoch, one_after_another
 from .description import OWN_ROW_KEYS, described, fits_summary
+from .file_names import METADATA_FILE
 from .header import RunHeader
 from .history import History
+from .media_decoder import ArtifactFinder, MediaDecoder
+from .media_types import NAME_KEY, TIME_KEY
+from .omissions import Omissions
 from .receipt import Receipt
+from .run_files import add_exported_files, add_logged_files, code_tags, launch_in
 
 
 @dataclass
@@ -32,39 +36,53 @@ class RunContents:
     status: Status = "killed"
     runtime: float = 0
     files: dict[str, Artifact] = field(default_factory=dict)
-    """The run's files, without the client's bookkeeping."""
-    logged: dict[str, Artifact] = field(default_factory=dict)
-    """The files of the artifacts that it logged."""
+    """The run's files, the client's own too."""
+    console: list[Artifact] = field(default_factory=list)
+    """Its output, in pieces."""
+    launch: dict[str, Any] = field(default_factory=dict)
+    """Its program, arguments and commit, as in `wandb-metadata.json`."""
+    artifacts: list[WandbArtifact] = field(default_factory=list)
+    find_artifact: ArtifactFinder = lambda address: None
+    jobs: list[tuple[int, float | None]] = field(default_factory=list)
+    """For a run from folders: the first row and the start of each."""
     events_sampled: bool = False
-    skipped: Counter[str] = field(default_factory=Counter)
+    omissions: Omissions = field(default_factory=Omissions)
 
     def run(self, step_key: str | None = None) -> Run:
         run, receipt = described(self.header), Receipt.of(self.header)
-        run.skipped = self.skipped + self.history.skipped + self.events.skipped
+        omissions = self.omissions + self.history.omissions + self.events.omissions
         columns = self.history.columns()
+        if not receipt and len(self.jobs) > 1 and ROW_STEP in columns:
+            columns = columns | {ROW_STEP: one_after_another(columns[ROW_STEP], self.jobs)}
         times = _row_times(self.history, columns, run.start)
         axes = Axes(self.history, columns, self.axes, receipt.step_key if receipt else step_key)
         self._add_metrics(run, columns, axes, times, ours=bool(receipt))
         self._add_system_metrics(run)
-        shown = self._add_media(run, axes, times, ours=bool(receipt))
-        files = [file for path, file in self.files.items() if path not in shown]
+        decoder = MediaDecoder(self.files, self.header.config, self.find_artifact, omissions)
+        self._add_media(run, decoder, axes, times, ours=bool(receipt))
         if receipt:
-            kept = [file for file in files if file.size and not file.path.startswith(media.MEDIA_FOLDER)]
-            empty = [Artifact(path, 0, io.BytesIO) for path in receipt.empty_files]
-            run.artifacts = [replace(file, path=media.original_path(file.path)) for file in kept] + empty
+            add_exported_files(run, self.files.values(), self.artifacts, receipt)
             run.summary = {
                 key: self.summary.get(key) if fits_summary(key, value) else value
                 for key, value in receipt.summary.items()
                 if key in self.summary or not fits_summary(key, value)
             }
         else:
-            run.artifacts = [*files, *self.logged.values()]
-            run.summary = _beyond_history(self.summary, "", columns, {key for _, key, _ in self.history.objects})
-            run.owner, run.status = self.owner, self.status
-            run.skipped["sweeps"] += bool(self.header.sweep)
-            self._set_span(run, times[np.isfinite(times)])
-        run.skipped = +run.skipped
+            self._describe_logged_run(run, columns, times)
+            self._add_summary_media(run, decoder)
+            files = (file for path, file in self.files.items() if path not in decoder.used)
+            add_logged_files(run, files, self.console, self.artifacts, omissions)
+        run.skipped, run.left_behind = +omissions.counts, list(omissions.lines)
         return run
+
+    def _describe_logged_run(self, run: Run, columns: Mapping[str, Series], times: Floats) -> None:
+        run.summary = _beyond_history(self.summary, "", columns, {key for _, key, _ in self.history.objects})
+        run.owner, run.status = self.owner, self.status
+        git = {"git": {"commit": self.header.commit, "remote": self.header.repository}}
+        run.tags = (
+            code_tags(git) | code_tags(self.launch) | code_tags(launch_in(self.files.get(METADATA_FILE))) | run.tags
+        )
+        self._set_span(run, times[np.isfinite(times)])
 
     def _add_metrics(self, run: Run, columns: Mapping[str, Series], axes: Axes, times: Floats, ours: bool) -> None:
         layouts: dict[tuple[str, int], tuple[Ints, Floats]] = {}
@@ -106,23 +124,27 @@ class RunContents:
         if run.sampled:
             run.warnings.append("the W&B server gives only a sample of this run's system metrics")
 
-    def _add_media(self, run: Run, axes: Axes, times: Floats, ours: bool) -> set[str]:
-        """Returns the paths of the files that became media. Tables, audio and the like stay files."""
+    def _add_media(self, run: Run, decoder: MediaDecoder, axes: Axes, times: Floats, ours: bool) -> None:
         rows: dict[str, list[int]] = {}
         for row, key, _ in self.history.objects:
             rows.setdefault(key, []).append(row)
         steps = {key: axes.steps(axes.choose(key, np.array(logged))) for key, logged in rows.items()}
-        shown, row_steps = set(), axes.steps(ROW_STEP)
+        row_steps = axes.steps(ROW_STEP)
         for row, key, value in self.history.objects:
             own = value if ours and isinstance(value, dict) else {}
-            name, time = own.get(media.NAME_KEY, key), float(own.get(media.TIME_KEY, times[row]))
-            for path, content in media.decode(key, value, row_steps[row], self.files):
-                if content is not None:
-                    run.media.append(Media(name, int(steps[key][row]), time, content))
-                    shown.add(path)
-                elif path not in self.files:
-                    run.skipped["media whose files are gone" if path else "charts and other W&B objects"] += 1
-        return shown
+            name, time = own.get(NAME_KEY, key), float(own.get(TIME_KEY, times[row]))
+            contents = decoder.decode(key, value, row_steps[row])
+            run.media += [Media(name, int(steps[key][row]), time, content) for content in contents]
+        run.media.sort(key=lambda item: decoder.ranks.get(id(item.content), 0))
+
+    def _add_summary_media(self, run: Run, decoder: MediaDecoder) -> None:
+        """What was put only into the summary counts as logged at the last step."""
+        logged = {key for _, key, _ in self.history.objects}
+        measured = (series for key, series in run.metrics.items() if not is_system_metric(key, series))
+        step = max((int(series.step.max()) for series in measured), default=0)
+        for key, value in _objects_in(self.summary):
+            if key not in logged:
+                run.media += [Media(key, step, run.end or 0.0, content) for content in decoder.decode(key, value, step)]
 
     def _set_span(self, run: Run, times: Floats) -> None:
         moments = [float(times.min()), float(times.max())] if len(times) else []
@@ -155,6 +177,12 @@ def _beyond_history(
         elif key not in columns or not _is_same(value, float(columns[key].value[-1])):
             own[name] = value
     return own
+
+
+def _objects_in(summary: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in sorted(summary.items()):
+        if isinstance(value, dict):
+            yield from [(prefix + name, value)] if "_type" in value else _objects_in(value, f"{prefix}{name}.")
 
 
 def _is_same(value: Any, number: float) -> bool:

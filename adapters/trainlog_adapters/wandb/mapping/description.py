@@ -23,6 +23,11 @@ def id_of(run_id: str) -> str:
     return f"wandb:{run_id}"
 
 
+def sweep_id(name: str) -> str:
+    """The `Run.id` of the run that stands for a sweep. No run's own id has a slash."""
+    return id_of(f"sweeps/{name}")
+
+
 def wandb_id(identity: str | None) -> str:
     """W&B's own id in a `Run.id`; empty for any other run."""
     tracker, _, run_id = (identity or "").partition(":")
@@ -104,4 +109,5 @@ def described(header: RunHeader) -> Run:
         run.tags = {
             key: text for key, text in (("job_type", header.job_type), ("sweep", header.sweep)) if text
         } | run.tags
+        run.parent = sweep_id(header.sweep) if header.sweep else None
     return run

@@ -29,3 +29,10 @@ class RunHeader:
 
 def to_json(value: Any) -> str:
     return json.dumps(value, separators=(",", ":"))
+
+
+def at(value: Any, *path: str) -> Any:
+    """What lies at this path of nested dicts, or None."""
+    for name in path:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value

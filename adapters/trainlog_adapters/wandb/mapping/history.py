@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -10,6 +9,8 @@ import numpy as np
 
 from trainlog_export.model import Floats, Ints, Series
 from trainlog_export.records import Records
+
+from .omissions import Omissions
 
 EXACT_INTEGERS = 2**53
 _SPELLED_NUMBERS = {"NaN", "Infinity", "-Infinity"}
@@ -29,7 +30,7 @@ class History:
         """Row, key and value of each text and each dict with a `_type`."""
         self.large: dict[str, dict[int, int]] = {}
         """By key and row, the integers that a float cannot hold. One of them may be a step."""
-        self.skipped: Counter[str] = Counter()
+        self.omissions = Omissions()
         self._keys: dict[str, int] = {}
         self._records = Records()
 
@@ -93,5 +94,5 @@ class History:
         if isinstance(value, str | dict):
             self.objects.append((row, key, value))
         elif value is not None:
-            self.skipped["list values"] += 1
+            self.omissions.add("list values", key)
         return None

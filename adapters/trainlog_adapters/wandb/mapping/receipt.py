@@ -7,7 +7,7 @@ import zlib
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-from trainlog_export.model import Status
+from trainlog_export.model import FileKind, Status
 
 from .header import RunHeader, to_json
 
@@ -37,6 +37,12 @@ class Receipt:
     """The run's own summary, which W&B mixes with the last row."""
     empty_files: list[str] = field(default_factory=list)
     """The client does not upload these."""
+    kinds: dict[str, FileKind] = field(default_factory=dict)
+    """Of the files that are not plain ones."""
+    versions: list[dict[str, Any]] = field(default_factory=list)
+    """The run's artifact versions, as the source had them."""
+    artifacts: dict[str, list[str]] = field(default_factory=dict)
+    """The type, name and digest in W&B of each of these that has files, and of each table with media."""
     rows_before: int = 0
     events_before: int = 0
     """The history and system rows that the server must have before this folder is synced."""
@@ -77,7 +83,7 @@ class Receipt:
 
     @property
     def totals(self) -> tuple[int, ...]:
-        return self.rows, self.events, self.files, self.file_bytes
+        return self.rows, self.events, self.files, self.file_bytes, len(self.artifacts)
 
 
 def new_id(key: str, project: str, suffix: str) -> str:

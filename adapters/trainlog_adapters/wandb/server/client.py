@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
+import threading
 import time
 from base64 import b64encode
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from typing import IO, Any
 from urllib.parse import urljoin
 
@@ -15,7 +17,9 @@ from trainlog_adapters.http import Refusal, Server, excerpt, retried
 from trainlog_export.errors import DestinationError
 
 from ..account import Account
+from ..mapping.header import at
 
+URL_SECONDS = 1800
 _TOKEN_SECONDS = 60
 
 
@@ -85,8 +89,23 @@ class ApiClient:
         return reply
 
 
-def at(answer: Any, *path: str) -> Any:
-    """What lies at this path of an answer, or None."""
-    for name in path:
-        answer = answer.get(name) if isinstance(answer, Mapping) else None
-    return answer
+class SignedUrls:
+    """The addresses of some files, which expire after an hour. `listing` gives nodes with `name` and `directUrl`."""
+
+    def __init__(self, client: ApiClient, listing: Callable[[], Iterable[Mapping[str, Any]]]) -> None:
+        self._client, self._listing, self._lock = client, listing, threading.Lock()
+        self._urls: dict[str, str] = {}
+        self._listed_at = -math.inf
+
+    def nodes(self) -> list[Mapping[str, Any]]:
+        listed_at, nodes = time.monotonic(), list(self._listing())
+        self._urls, self._listed_at = {node["name"]: node["directUrl"] for node in nodes}, listed_at
+        return nodes
+
+    def open(self, name: str) -> AbstractContextManager[IO[bytes]]:
+        with self._lock:
+            if time.monotonic() - self._listed_at > URL_SECONDS:
+                self.nodes()
+        if not self._urls.get(name):
+            raise DestinationError(f"W&B at {self._client.account.shown_url} has no address for the file {name}")
+        return self._client.download(self._urls[name])

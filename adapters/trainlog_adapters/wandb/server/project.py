@@ -3,82 +3,57 @@
 from __future__ import annotations
 
 import json
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property, partial
 from typing import Any
 
-import jiter
-
 from trainlog_adapters.http import Refusal
 from trainlog_export.errors import DestinationError, TransientError
-from trainlog_export.model import Artifact, Status
+from trainlog_export.model import Artifact, ArtifactVersion, Status
 
+from ..mapping.artifacts import WandbArtifact, is_a_copy, md5_digest
 from ..mapping.contents import RunContents
-from ..mapping.header import RunHeader, to_json
+from ..mapping.file_names import is_bookkeeping, is_console
+from ..mapping.header import RunHeader, at, to_json
 from ..mapping.history import History
-from ..mapping.media import is_bookkeeping
 from ..mapping.receipt import STAMP_KEY, Receipt
-from .client import ApiClient, at
+from .artifacts import ProjectArtifacts
+from .client import ApiClient, SignedUrls
+from .history import parsed_rows, read_history
+from .queries import about_project, about_run, about_runs, page_of
 
-PAGE_ROWS = 2000
 _RUNS_WITH_FILES = 50
 _STATUSES: dict[str, Status] = {"finished": "finished", "failed": "failed", "crashed": "killed", "killed": "killed"}
-_RUN_FIELDS = """id name displayName tags notes group jobType sweepName state createdAt heartbeatAt config
-    summaryMetrics historyLineCount eventsLineCount user { username }"""
-_PAGING = "pageInfo { endCursor hasNextPage }"
-
-
-def _about_run(operation: str, selection: str, parameters: str = "", run: str = "name") -> str:
-    return f"""query {operation}($entity: String!, $project: String!, ${run}: String!, {parameters}) {{
-        project(name: $project, entityName: $entity) {{ run(name: ${run}) {{ {selection} }} }} }}"""
-
+_RUN_FIELDS = """id name displayName tags notes group jobType sweepName state createdAt heartbeatAt config commit
+    summaryMetrics historyLineCount eventsLineCount logLineCount user { username }"""
+_ORDERS = ("+created_at", "-created_at", "+name", "-name")
 
 _VIEWER = "query Viewer { viewer { id entity username } }"
-
-
-def _about_runs(operation: str, selection: str) -> str:
-    return f"""query {operation}($entity: String!, $project: String!, $filters: JSONString, $cursor: String,
-            $perPage: Int, $order: String) {{
-        project(name: $project, entityName: $entity) {{
-            runCount(filters: $filters)
-            runs(filters: $filters, after: $cursor, first: $perPage, order: $order) {{
-                edges {{ node {{ {selection} }} }} {_PAGING} }} }} }}"""
-
-
-_RUNS = _about_runs("Runs", _RUN_FIELDS)
-_RUN_IDS = _about_runs("RunIds", "name")
-_FILE_SIZES = _about_runs(
-    "RunFileSizes", f"name files(first: 500) {{ edges {{ node {{ name sizeBytes }} }} {_PAGING} }}"
+_RUNS = about_runs("Runs", _RUN_FIELDS)
+_RUN_IDS = about_runs("RunIds", "name")
+_FILE_SIZES = about_runs(
+    "RunFileSizes",
+    f"name files(first: 500) {page_of('name sizeBytes')} outputArtifacts(first: 100) {page_of('digest state')}",
 )
-_ORDERS = ("+created_at", "-created_at", "+name", "-name")
-_KEYS = _about_run("RunHistoryKeys", "historyKeys")
-_HISTORY = _about_run(
-    "HistoryPage",
-    "history(minStep: $minStep, maxStep: $maxStep, samples: $pageSize)",
-    "$minStep: Int64!, $maxStep: Int64!, $pageSize: Int!",
-    run="run",
-)
-_EVENTS = _about_run("RunFullHistory", "events(samples: $samples)", "$samples: Int")
-_FILES = _about_run(
+_KEYS = about_run("RunHistoryKeys", "historyKeys")
+_EVENTS = about_run("RunFullHistory", "events(samples: $samples)", "$samples: Int")
+_FILES = about_run(
     "RunFiles",
-    f"files(after: $fileCursor, first: 500) {{ edges {{ node {{ name directUrl sizeBytes }} }} {_PAGING} }}",
+    f"files(after: $fileCursor, first: 500) {page_of('name directUrl sizeBytes md5')}",
     "$fileCursor: String",
 )
-_ARTIFACTS = _about_run(
-    "RunOutputArtifacts",
-    f"""artifacts: outputArtifacts(after: $cursor, first: 100) {{
-        edges {{ node {{ id versionIndex artifactSequence {{ name }} artifactType {{ name }} }} }} {_PAGING} }}""",
-    "$cursor: String",
-    run="run",
+_SWEEP = about_project(
+    "GetSweep",
+    "sweep(sweepName: $sweep) { name displayName state description config createdAt updatedAt }",
+    "$sweep: String!",
 )
-_MANIFEST = """query ArtifactManifest($artifact_id: ID!) {
-    artifact(id: $artifact_id) { currentManifest { file { directUrl } } } }"""
-_ARTIFACT_FILES = f"""query ArtifactFileURLs($id: ID!, $cursor: String) {{
-    artifact(id: $id) {{
-        files(after: $cursor, first: 500) {{ edges {{ node {{ name directUrl }} }} {_PAGING} }} }} }}"""
+_REPORTS = about_project(
+    "ProjectViews",
+    f'allViews(viewType: "runs", after: $cursor, first: 100) {page_of("displayName")}',
+    "$cursor: String",
+)
 _UPSERT = """mutation UpsertBucket($entity: String, $project: String, $name: String, $displayName: String,
         $config: JSONString, $groupName: String, $notes: String, $tags: [String!], $summaryMetrics: JSONString) {
     upsertBucket(input: {entityName: $entity, modelName: $project, name: $name, displayName: $displayName,
@@ -99,6 +74,7 @@ class ListedRun:
     owner: str
     storage_id: str
     heartbeat: str
+    console_lines: int
 
     @cached_property
     def receipt(self) -> Receipt | None:
@@ -118,6 +94,7 @@ class Project:
     def __init__(self, client: ApiClient, entity: str, name: str) -> None:
         self.client, self.entity, self.name = client, entity, name
         self._where = {"entity": entity, "project": name}
+        self.artifacts = ProjectArtifacts(client, entity, name)
 
     def runs(self, ids: Mapping[str, Any] | None = None) -> dict[str, ListedRun]:
         """By id. `ids` is a condition in W&B's filter language."""
@@ -149,25 +126,30 @@ class Project:
     def complete(self, runs: Iterable[ListedRun]) -> set[str]:
         """The ids of those whose last write, as their receipt describes it, has arrived to its end."""
         ended = {run.header.id: run for run in runs if _has_ended(run)}
-        with_files = [run_id for run_id, run in ended.items() if run.receipt and run.receipt.files]
+        with_files = [run_id for run_id, run in ended.items() if (own := run.receipt) and (own.files or own.artifacts)]
         for first in range(0, len(with_files), _RUNS_WITH_FILES):
             batch = with_files[first : first + _RUNS_WITH_FILES]
             nodes = self._nodes(_FILE_SIZES, {"$in": batch}, _RUNS_WITH_FILES)
             for run_id in batch:
-                if not self._has_its_files(ended[run_id], at(nodes, run_id, "files")):
+                run, node = ended[run_id], nodes.get(run_id, {})
+                if not (self._has_its_files(run, node.get("files")) and self._has_its_artifacts(run, node)):
                     del ended[run_id]
         return set(ended)
 
     def _has_its_files(self, run: ListedRun, page: Mapping[str, Any] | None) -> bool:
         assert run.receipt
-        if page and not page["pageInfo"]["hasNextPage"]:
-            nodes = [edge["node"] for edge in page["edges"]]
-            sizes = [node["sizeBytes"] for node in nodes if node["sizeBytes"] and not is_bookkeeping(node["name"])]
-        else:
-            sizes = [file.size for file in self.files(run).values()]
-        return len(sizes) >= run.receipt.files and sum(sizes) >= run.receipt.file_bytes
+        is_whole = page and not page["pageInfo"]["hasNextPage"]
+        sizes = _sizes(edge["node"] for edge in page["edges"]) if page and is_whole else self.file_sizes(run)
+        return len(sizes) >= run.receipt.files and sum(sizes.values()) >= run.receipt.file_bytes
 
-    def contents(self, run: ListedRun, *, logged_artifacts: bool = False) -> RunContents:
+    def _has_its_artifacts(self, run: ListedRun, node: Mapping[str, Any]) -> bool:
+        """One with the content of an earlier version is not made again, and may be listed only with that one's run."""
+        assert run.receipt
+        outputs = (edge["node"] for edge in at(node, "outputArtifacts", "edges") or ())
+        digests = {each["digest"] for each in outputs if each["state"] == "COMMITTED"}
+        return all(each[2] in digests or self.artifacts.id_of(*each) for each in run.receipt.artifacts.values())
+
+    def contents(self, run: ListedRun, *, with_artifacts: bool) -> RunContents:
         contents = RunContents(
             run.header,
             self.history(run),
@@ -175,51 +157,39 @@ class Project:
             summary=run.summary,
             owner=run.owner,
             status=_STATUSES.get(run.state, "running"),
-            files=self.files(run),
+            find_artifact=self.artifacts.at_address,
         )
         runtime = at(run.summary, "_wandb", "runtime") or run.summary.get("_runtime")
         contents.runtime = runtime if isinstance(runtime, int | float) else 0
         if run.counts[1]:
             lines = self._ask(_EVENTS, "events", name=run.header.id, samples=run.counts[1]) or []
-            rows = ({key.removeprefix("system."): value for key, value in row.items()} for row in _rows(lines))
+            rows = ({key.removeprefix("system."): value for key, value in row.items()} for row in parsed_rows(lines))
             contents.events.add(len(lines), enumerate(rows))
             contents.events_sampled = len(lines) < run.counts[1]
-        if logged_artifacts:
-            self._add_logged_artifacts(run, contents)
+        self._add_files(run, contents)
+        if with_artifacts:
+            contents.artifacts = list(
+                self._exported_artifacts(run) if run.receipt else self.artifacts.of_run(run.header.id)
+            )
         return contents
 
     def history(self, run: ListedRun) -> History:
-        """The server samples any range of steps that has more rows than were asked for, so ranges adapt."""
-        table, expected = History(), run.counts[0]
-        start, end = 0, self.last_step(run) + 1
-        width, samples = max(PAGE_ROWS, PAGE_ROWS * end // max(expected, 1)), 2 * PAGE_ROWS
-        while start < end:
-            stop = min(start + width, end)
-            page = {"run": run.header.id, "minStep": start, "maxStep": stop, "pageSize": samples}
-            lines = self._ask(_HISTORY, "history", **page) or []
-            if len(lines) > PAGE_ROWS and stop - start > 1:
-                width = (stop - start) // 2
-                continue
-            table.add(len(lines), enumerate(_rows(lines)))
-            start, width = stop, width * (2 if 2 * len(lines) <= PAGE_ROWS else 1)
-        if len(table) < expected:
-            raise TransientError(
-                f"W&B gave {len(table):,} of the {expected:,} history rows of run {run.header.id}; try again later"
-            )
-        return table
+        """It may have fewer rows than the run counts."""
+        return read_history(self.client, {**self._where, "run": run.header.id}, run.counts[0], self.last_step(run))
 
     def last_step(self, run: ListedRun) -> int:
         step = at(self._ask(_KEYS, "historyKeys", name=run.header.id), "lastStep") if run.counts[0] else None
         return -1 if step is None else int(step)
 
-    def files(self, run: ListedRun) -> dict[str, Artifact]:
-        path = ("project", "run", "files")
-        return {
-            node["name"]: self._file(node["name"], node["sizeBytes"], node["directUrl"])
-            for node in self.client.pages(_FILES, path, "fileCursor", **self._where, name=run.header.id)
-            # The server lists a file, without a size, as soon as its upload is announced.
-            if not is_bookkeeping(node["name"]) and node["sizeBytes"]
-        }
+    def file_sizes(self, run: ListedRun) -> dict[str, int]:
+        """Of the files that have arrived, without the client's own."""
+        return _sizes(self._file_urls(run).nodes())
+
+    def sweep(self, name: str) -> dict[str, Any] | None:
+        return at(self.client.query(_SWEEP, **self._where, sweep=name), "project", "sweep") or None
+
+    def reports(self) -> list[str]:
+        return [node["displayName"] for node in self.client.pages(_REPORTS, ("project", "allViews"), **self._where)]
 
     def create(self, header: RunHeader) -> bool:
         """Whether it was this request that made the run."""
@@ -247,37 +217,29 @@ class Project:
     def _ask(self, query: str, field: str, **variables: Any) -> Any:
         return at(self.client.query(query, **self._where, **variables), "project", "run", field)
 
-    def _file(self, path: str, size: int, url: str) -> Artifact:
-        return Artifact(path, int(size), partial(self.client.download, url))
+    def _file_urls(self, run: ListedRun) -> SignedUrls:
+        path = ("project", "run", "files")
+        return SignedUrls(
+            self.client, lambda: self.client.pages(_FILES, path, "fileCursor", **self._where, name=run.header.id)
+        )
 
-    def _add_logged_artifacts(self, run: ListedRun, contents: RunContents) -> None:
-        for artifact in self.client.pages(
-            _ARTIFACTS, ("project", "run", "artifacts"), **self._where, run=run.header.id
-        ):
-            if re.fullmatch("wandb-.*|run_table", at(artifact, "artifactType", "name") or ""):
-                continue  # the server's own copies of history and tables
-            folder = f"artifacts/{at(artifact, 'artifactSequence', 'name')}-v{artifact['versionIndex']}"
-            try:
-                for name, size, url in self._artifact_files(artifact["id"]):
-                    if url:
-                        contents.logged[f"{folder}/{name}"] = self._file(f"{folder}/{name}", size, url)
-                    else:
-                        contents.skipped["artifact files that W&B only refers to"] += 1
-            except Refusal:
-                contents.skipped["artifacts whose store is gone"] += 1
+    def _add_files(self, run: ListedRun, contents: RunContents) -> None:
+        urls = self._file_urls(run)
+        for node in urls.nodes():
+            # The server lists a file, without a size, as soon as its upload is announced.
+            if node["sizeBytes"]:
+                name, size, digest = node["name"], int(node["sizeBytes"]), md5_digest(node.get("md5"))
+                contents.files[name] = Artifact(name, size, partial(urls.open, name), digest=digest)
+            elif not run.receipt and not is_bookkeeping(node["name"]):
+                contents.omissions.add("files that are empty or were never uploaded", node["name"])
+        contents.console = [file for name, file in sorted(contents.files.items()) if is_console(name)]
+        if run.console_lines and not contents.console and not run.receipt:
+            contents.omissions.add("console lines of a run that uploaded no output.log", "all", run.console_lines)
 
-    def _artifact_files(self, artifact_id: str) -> Iterator[tuple[str, int, str | None]]:
-        answer = self.client.query(_MANIFEST, artifact_id=artifact_id)
-        if not (manifest_url := at(answer, "artifact", "currentManifest", "file", "directUrl")):
-            raise Refusal("the artifact has no manifest", 404)
-        with self.client.download(manifest_url) as stream:
-            entries = json.load(stream)["contents"]
-        urls = {
-            node["name"]: node["directUrl"]
-            for node in self.client.pages(_ARTIFACT_FILES, ("artifact", "files"), id=artifact_id)
-        }
-        for name, entry in entries.items():
-            yield name, entry.get("size") or 0, None if entry.get("ref") else urls.get(name)
+    def _exported_artifacts(self, run: ListedRun) -> Iterator[WandbArtifact]:
+        for kind, name, digest in run.receipt.artifacts.values() if run.receipt else ():
+            if not is_a_copy(kind) and (found := self.artifacts.id_of(kind, name, digest)):
+                yield replace(self.artifacts.with_id(found), version=ArtifactVersion(name, digest=digest))
 
     def _listed(self, node: Mapping[str, Any]) -> ListedRun:
         config = {
@@ -288,10 +250,18 @@ class Project:
         names = {"name": "displayName", "notes": "notes", "group": "group", "job_type": "jobType", "sweep": "sweepName"}
         texts: dict[str, Any] = {ours: node.get(theirs) or "" for ours, theirs in names.items()}
         header = RunHeader(node["name"], self.entity, self.name, **texts, tags=node.get("tags") or [], config=config)
-        header.start = _start(summary, node.get("createdAt"))
+        header.start, header.commit = _start(summary, node.get("createdAt")), node.get("commit") or ""
         counts = node.get("historyLineCount") or 0, node.get("eventsLineCount") or 0
-        owner = at(node, "user", "username") or ""
-        return ListedRun(header, summary, counts, node["state"], owner, node["id"], node.get("heartbeatAt") or "")
+        owner, heartbeat = at(node, "user", "username") or "", node.get("heartbeatAt") or ""
+        return ListedRun(
+            header, summary, counts, node["state"], owner, node["id"], heartbeat, node.get("logLineCount") or 0
+        )
+
+
+def _sizes(files: Iterable[Mapping[str, Any]]) -> dict[str, int]:
+    return {
+        each["name"]: int(each["sizeBytes"]) for each in files if each["sizeBytes"] and not is_bookkeeping(each["name"])
+    }
 
 
 def _has_ended(run: ListedRun) -> bool:
@@ -322,9 +292,3 @@ def _declared_axes(definitions: list[dict[str, Any]]) -> dict[str, str]:
     by_place = dict(enumerate(names, 1))
     axes = (each.get("4") or by_place.get(each.get("5", 0)) for each in definitions)
     return {name: axis for name, axis in zip(names, axes, strict=True) if axis}
-
-
-def _rows(lines: Sequence[str]) -> list[dict[str, Any]]:
-    # The client spells -0.0 as the integer -0, which a JSON parser takes for 0.
-    text = re.sub(r':-0(?=,"|})', ":-0.0", f"[{','.join(lines)}]")
-    return list(jiter.from_json(text.encode(errors="replace")))
