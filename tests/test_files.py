@@ -72,3 +72,11 @@ def test_what_a_sink_cannot_hold_is_named():
         "artifact net:v1",
         "table val/rows",
     ]
+
+
+def test_console_output_goes_without_its_secrets():
+    printed = file_of("output.log", b"loss 1.5\nDB_PASSWORD=x7Gq92LmPz41\n", kind="console")
+    run = with_files_fitted(Run(artifacts=[printed]), Limits())
+    kept = run.artifacts[0].open().read()
+    assert kept.startswith(b"loss 1.5\nDB_PASSWORD=") and b"x7Gq" not in kept
+    assert (run.artifacts[0].size, run.left_behind) == (len(kept), ["a secret in output.log"])

@@ -12,10 +12,12 @@ from typing import Any
 
 from .checksums import file_of
 from .model import Artifact, Media, Run
+from .secrets import file_without_secrets, without_secrets
 from .sink import Limits
 from .writing import safe_file_name
 
 VERSIONS_FILE = "artifact-versions.json"
+_OF_THE_JOB = ("console", "environment")
 
 
 def with_files_fitted(run: Run, limits: Limits) -> Run:
@@ -23,6 +25,9 @@ def with_files_fitted(run: Run, limits: Limits) -> Run:
     run = replace(run, skipped=Counter(run.skipped), left_behind=list(run.left_behind))
     refused = [each for each in run.media if not _takes(each, limits)]
     run.media = [each for each in run.media if _takes(each, limits)]
+    run.artifact_versions = [
+        replace(each, metadata=without_secrets(each.metadata, run.skipped)) for each in run.artifact_versions
+    ]
     versions = [] if limits.artifact_versions else run.artifact_versions
     run.artifact_versions = run.artifact_versions if limits.artifact_versions else []
     if limits.artifacts:
@@ -34,6 +39,7 @@ def with_files_fitted(run: Run, limits: Limits) -> Run:
         _leave(run, "artifacts", [f"file {each.path}" for each in run.artifacts if each.kind not in kinds])
         _leave(run, "artifact versions", [f"artifact {each.name}:{each.version}".rstrip(":") for each in versions])
         run.artifacts = [each for each in run.artifacts if each.kind in kinds]
+    run.artifacts = [_without_secrets(each, run) if each.kind in _OF_THE_JOB else each for each in run.artifacts]
     _leave(run, "media", [f"{kind_of(each)} {each.key}" for each in refused])
     return run
 
@@ -47,6 +53,17 @@ def kind_of(media: Media) -> str:
 
 def _takes(media: Media, limits: Limits) -> bool:
     return media.content.kind in limits.kinds if isinstance(media.content, Artifact) else limits.media
+
+
+def _without_secrets(file: Artifact, run: Run) -> Artifact:
+    """A job prints its tokens, and its list of packages has them in addresses."""
+    with file.open() as stream:
+        content = stream.read()
+    if (clean := file_without_secrets(content, file.path)) == content:
+        return file
+    run.skipped["secrets"] += 1
+    run.left_behind.append(f"a secret in {file.path}")
+    return file_of(file.path, clean, kind=file.kind)
 
 
 def _leave(run: Run, what: str, names: list[str]) -> None:

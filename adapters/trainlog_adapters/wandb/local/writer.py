@@ -124,6 +124,7 @@ class FolderWriter:
             run.start if run.end is None else run.end,
             run.status,
             serial=place.serial,
+            source=run.source,
             owner=run.owner,
             parent=self._write.parent or "",
             group=run.group if len(run.group) > GROUP_LENGTH else "",

@@ -100,6 +100,7 @@ def described(header: RunHeader) -> Run:
         run.tags |= receipt.tags
         run.summary, run.owner, run.status = dict(receipt.summary), receipt.owner, receipt.status
         run.start, run.end, run.step_key = receipt.start, receipt.end, receipt.step_key
+        run.source = receipt.source
         if receipt.group and run.group == receipt.group[:GROUP_LENGTH]:
             run.group = receipt.group
         if receipt.parent:

@@ -25,6 +25,7 @@ class Receipt:
     status: Status
     serial: int = 0
     """Orders the runs that share a key."""
+    source: str = ""
     owner: str = ""
     parent: str = ""
     group: str = ""
