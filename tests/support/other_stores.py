@@ -128,7 +128,7 @@ def swanlab_protobuf(folder, metrics):
         moment = delimited(4, integer(1, int(time)) + integer(2, round(time % 1 * 1e9)))
         number = delimited(5, tag(1, FIXED64) + struct.pack("<d", value))
         return delimited(2, integer(1, int(time))) + delimited(
-            13, delimited(1, name) + integer(2, step) + moment + number
+            13, delimited(1, name) + integer(2, step) * bool(step) + moment + number
         )
 
     start = delimited(10, delimited(4, "tiny") + delimited(12, integer(1, START)))

@@ -19,7 +19,7 @@ from ..stores.contents import by_ending, chart, histogram
 from .catalog import Listed
 from .rocks import Database, after, opened
 from .source import DATABASE
-from .tree import BLOBS, INDEXED, LIST, TYPE, key_of, numbers, path_of, tree
+from .tree import BLOBS, INDEXED, LIST, TYPE, as_value, key_of, numbers, path_of, tree
 
 _SYSTEM = "__system__"
 _NO_CONTEXT = -0x3E847D1437215C6E
@@ -118,7 +118,7 @@ class _Sequences:
             key = self.builder.system_key(label + name.removeprefix(_SYSTEM))
         else:
             key = self.builder.key(label + name, context)
-        columns = (self._by_position(prefix) if version == 2 else None) or self._by_key(prefix)
+        columns = self._by_position(prefix, version) or self._by_key(prefix, version)
         unordered, column, *others = map(numbers, columns)
         order = np.argsort(unordered, kind="stable")
         steps, (times, epochs) = np.asarray(unordered)[order], (floats_of(each)[order] for each in others)
@@ -132,15 +132,19 @@ class _Sequences:
             self.builder.add(key, steps, [column[index] for index in order], times, epochs, f"{label}epoch")
         return float(steps[-1]) if len(steps) else -np.inf
 
-    def _by_position(self, prefix: bytes) -> list[list[bytes]] | None:
-        """Twice as fast, since it needs no keys: whole columns list their points in one order, each until the next."""
-        columns = [self.database.values(prefix + key_of(field) + INDEXED, LIST) for field in _FIELDS]
+    def _by_position(self, prefix: bytes, version: int) -> list[list[bytes]] | None:
+        """Twice as fast, since it needs few keys: whole columns list their points in one order, each until the next."""
+        starts = [prefix + key_of(field) + INDEXED for field in _FIELDS]
+        columns = [self.database.values(start, LIST) for start in starts[version == 1 :]]
+        if version == 1:
+            keys = self.database.keys(starts[2], len(columns[1]))
+            columns.insert(0, [as_value(key[-9:]) for key in keys if key.startswith(starts[2])])
         return columns if all(columns) and len(set(map(len, columns))) == 1 and not self.database.is_damaged else None
 
-    def _by_key(self, prefix: bytes) -> list[list[bytes]]:
+    def _by_key(self, prefix: bytes, version: int) -> list[list[bytes]]:
         steps, values, times, epochs = (self._column(prefix + key_of(field) + INDEXED) for field in _FIELDS)
-        if prefix.startswith(self.roots[1]):
-            steps = {index: b"\2" + index[7::-1] for index in values}
+        if version == 1:
+            steps = {index: as_value(index) for index in values}
         whole = [index for index in values if index in steps]
         if lost := len(values) + len(steps) - 2 * len(whole):
             self.builder.damaged("its database under seqs", lost)

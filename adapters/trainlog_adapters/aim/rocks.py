@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from itertools import takewhile
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +57,9 @@ class Database:
     def values(self, start: bytes, until: bytes) -> list[bytes]:
         """From the key `start` up to the value `until`. They end early, unnoticed, at a damaged block."""
         return [] if self._rocks is None else list(iter(self._rocks.values(from_key=start).__next__, until))
+
+    def keys(self, start: bytes, how_many: int) -> list[bytes]:
+        return [] if self._rocks is None else list(islice(self._rocks.keys(from_key=start), how_many))
 
     def items(self, prefix: bytes) -> list[tuple[bytes, bytes]]:
         """All that begin with `prefix`. If a block is damaged, those before it and after it."""

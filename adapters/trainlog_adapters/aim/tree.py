@@ -51,6 +51,11 @@ def path_of(key: bytes) -> list[Any]:
     return [int.from_bytes(n, signed=True) if n else text.decode(errors="replace") for n, text in _PART.findall(key)]
 
 
+def as_value(index: bytes) -> bytes:
+    """The integer that ends a key, encoded as a value."""
+    return b"\2" + index[7::-1]
+
+
 def decode(value: bytes | None) -> Any:
     return _DECODERS.get(value[0], _DECODERS[_NONE])(value[1:]) if value else None
 

@@ -28,7 +28,7 @@ _SYSTEM = "sys."
 _MACHINE = {"system_details", "system_info", "cloud_details", "gpu_static_info", "os_packages", "env_details"}
 _MEDIA = {"visualization", "image", "audio", "video", "text-sample", "histogram3d"}
 _FOLDERS = {"source_code": "code", "notebook": "code", "model-element": "models"}
-_OLD_KINDS = {"metric": "metric_msg", "param": "parameter_msg", "params": "parameter_msg", "stdout": "standard_output"}
+_OLD_KINDS = {"param": "parameter_msg", "params": "parameter_msg", "stdout": "standard_output"}
 """Until 2022 most messages had the one type `ws_msg`, and a field of the payload told them apart."""
 
 
@@ -88,7 +88,7 @@ def _describe(builder: RunBuilder, experiment: dict[str, Any]) -> None:
 
 
 class _Messages:
-    """A method `on_TYPE` takes the payload of each type of message."""
+    """A method `on_TYPE` takes the payload of each type of message but metrics."""
 
     def __init__(self, builder: RunBuilder) -> None:
         self.builder = builder
@@ -114,10 +114,14 @@ class _Messages:
 
     def line(self, line: bytes) -> None:
         message = loads(line)
-        if handler := self.handlers.get(kind := message["type"]):
-            handler(message["payload"])
+        payload = message["payload"]
+        if metric := payload.get("metric"):
+            point = metric.get("step"), metric["metricValue"], payload.get("local_timestamp"), metric.get("epoch")
+            self.points[metric["metricName"], payload.get("context")] += point
+        elif handler := self.handlers.get(message["type"]):
+            handler(payload)
         else:
-            self.unknown(kind)
+            self.unknown(message["type"])
 
     def unknown(self, kind: str) -> None:
         what = "the description of the machine" if kind in _MACHINE else f"messages of type {kind}"
@@ -135,11 +139,6 @@ class _Messages:
                 handler(value if field in ("log_other", "git_meta") else payload)
             else:
                 self.unknown(field)
-
-    def on_metric_msg(self, payload: dict[str, Any]) -> None:
-        metric = payload["metric"]
-        point = metric.get("step"), metric["metricValue"], payload.get("local_timestamp"), metric.get("epoch")
-        self.points[metric["metricName"], payload.get("context")] += point
 
     def on_parameter_msg(self, payload: dict[str, Any]) -> None:
         param = payload.get("param") or payload["params"]

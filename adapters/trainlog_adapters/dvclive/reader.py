@@ -5,7 +5,8 @@ from __future__ import annotations
 import csv
 import io
 import re
-from itertools import islice
+
+import numpy as np
 
 from trainlog_export.files import File
 from trainlog_export.model import SYSTEM_PREFIX, Run
@@ -19,7 +20,6 @@ from ..stores.contents import by_ending, read_bytes, stored_below, stored_in
 from ..stores.json_files import load
 from .source import Layout
 
-_ROWS = 100_000
 _PICTURE_AT_STEP = (
     re.compile(r"plots/images/(?P<key>.+)/(?P<step>\d+)\.\w+"),
     re.compile(r"images/(?P<step>\d+)/(?P<key>.+)\.\w+"),
@@ -53,22 +53,33 @@ def read_run(layout: Layout, reading: Reading) -> list[Run]:
 def _add_metric(builder: RunBuilder, name: str, file: File) -> None:
     is_system = name.startswith(SYSTEM_PREFIX)
     key = builder.system_key(name.removeprefix(SYSTEM_PREFIX)) if is_system else builder.key(name)
-    with file.open() as stream, io.TextIOWrapper(stream, "utf-8-sig", "replace", newline="") as text:
-        rows = filter(None, csv.reader(text, delimiter="\t"))
-        try:
-            header = next(rows, [])
-            if header[:-1] not in (["step"], ["timestamp", "step"]):
-                raise ValueError("not DVCLive's header")
-            while batch := list(islice(rows, _ROWS)):
-                _add_rows(builder, key, batch, len(header))
-        except csv.Error as error:
-            raise ValueError(error) from error
-        stream.seek(-1, io.SEEK_END)
-        if stream.read() not in b"\r\n":
-            builder.run.unfinished = key
+    with file.open() as stream:
+        content = stream.read().decode("utf-8-sig", "replace")
+    first, _, body = content.lstrip().partition("\n")
+    width = len(header := first.split("\t"))
+    if header[:-1] not in (["step"], ["timestamp", "step"]):
+        raise ValueError("not DVCLive's header")
+    if not body.strip():
+        return
+    try:
+        cells = np.loadtxt(io.StringIO(body), delimiter="\t", comments=None, ndmin=2).T
+    except ValueError:
+        cells = np.empty((0, 0))
+    if len(cells) == width:
+        builder.add(key, cells[-2], cells[-1], cells[0] / 1000 if width == 3 else None)
+    else:
+        _add_rows(builder, key, body, width)
+    if not body.endswith(("\n", "\r")):
+        builder.run.unfinished = key
 
 
-def _add_rows(builder: RunBuilder, key: str, rows: list[list[str]], width: int) -> None:
+def _add_rows(builder: RunBuilder, key: str, body: str, width: int) -> None:
+    """For a table with text or damage in it."""
+    rows: list[list[str]] = []
+    try:
+        rows += csv.reader(io.StringIO(body, newline=""), delimiter="\t")
+    except csv.Error:
+        builder.damaged(f"{key}.tsv")
     whole = [row for row in rows if len(row) == width and row[-1]]
     if damaged := sum(any(row) for row in rows) - len(whole):
         builder.damaged(f"{key}.tsv", damaged)

@@ -17,7 +17,6 @@ from trainlog_export.model import Floats, Ints
 Column: TypeAlias = Sequence[Any] | NDArray[Any]
 
 _STEP_DECIMALS = 6
-_UNIX_EPOCH = datetime(1970, 1, 1)
 
 
 def number(value: Any) -> float | None:
@@ -89,12 +88,15 @@ def iso_time(text: Any, zone: tzinfo | None = UTC) -> float | None:
 
 def iso_times(texts: Sequence[Any], zone: tzinfo | None = UTC) -> Floats:
     """As `iso_time`, with NaN for None."""
+    if not texts:
+        return np.empty(0)
     with suppress(TypeError, ValueError):
-        moments = list(map(datetime.fromisoformat, texts))
-        if all(moment.tzinfo for moment in moments):
-            return np.array(list(map(datetime.timestamp, moments)), np.float64)
-        if zone is UTC:
-            return np.array([(moment - _UNIX_EPOCH).total_seconds() for moment in moments])
+        joined = "|".join(texts)
+        bare = joined.replace("+00:00", "")
+        is_utc = zone is UTC or joined.count("+00:00") == len(texts)
+        # NumPy is five times as fast, but knows no zones.
+        if is_utc and "+" not in bare and "Z" not in bare and bare.count("-") == 2 * len(texts) == 2 * bare.count("T"):
+            return np.array(bare.split("|"), "datetime64[us]").astype(np.int64) / 1e6
     return np.array([iso_time(text, zone) for text in texts], np.float64)
 
 

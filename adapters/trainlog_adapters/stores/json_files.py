@@ -14,7 +14,7 @@ from trainlog_export.files import File
 from trainlog_export.model import Artifact
 
 MAX_LINE_BYTES = 2**30
-_BLOCK_BYTES = 2**21
+_BLOCK_BYTES = 2**20
 
 
 def loads(content: bytes | str) -> Any:
@@ -55,7 +55,7 @@ def line_batches(file: File | Artifact) -> Iterator[list[bytes]]:
         while block := stream.read(_BLOCK_BYTES):
             whole, found, rest = block.rpartition(b"\n")
             if found:
-                yield list(filter(None, b"".join([*pieces, whole]).splitlines()))
+                yield list(filter(bytes.strip, b"".join([*pieces, whole]).split(b"\n")))
                 pieces.clear()
             pieces.append(rest)
             if len(pieces) * _BLOCK_BYTES > MAX_LINE_BYTES:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
+import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
+from google.protobuf.unknown_fields import UnknownFieldSet
 
 from trainlog_export.checksums import file_of
 from trainlog_export.model import Status
@@ -31,13 +33,22 @@ _SCHEMA = {
     "Save": "1 name string, 5 type int32",
     "Record": "10 start Start, 11 finish Finish, 12 column bytes, 13 scalar Scalar, 14 media Media, 16 log Log, "
     "20 save Save, 21 histogram Histogram",
+    # Records that follow each other parse as one, in which each repeated field becomes a column.
+    "Times": "1 seconds *int64, 2 nanos *int32",
+    "Scalars": "1 keys *string, 2 steps *int64, 4 times Times, 5 values *bytes",
+    "Records": "10 start *Start, 11 finish *Finish, 13 scalars Scalars, 14 media *Media, 16 log *Log, 20 save *Save, "
+    "21 histogram *Histogram, 1 number int64, 2 time bytes, 12 column bytes",
 }
 _STATUSES: dict[int, Status] = {1: "finished", 2: "failed", 3: "killed"}
+_OTHERS = ("start", "log", "media", "histogram", "save", "finish")
+_ZERO = b"\x09" + bytes(8)
+"""A `Number` in full."""
+_BATCH = 1000
 _TEXT, _SAVED_BY_THE_USER = 4, 0
 
 
 @cache
-def _record_class() -> Any:
+def _parsers() -> list[Any]:
     file = descriptor_pb2.FileDescriptorProto(name="swanlab.proto", syntax="proto3")
     for message_name, fields in _SCHEMA.items():
         message = file.message_type.add(name=message_name)
@@ -50,28 +61,53 @@ def _record_class() -> Any:
                 field.type = getattr(field, f"TYPE_{kind.upper()}")
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Record"))
+    return [message_factory.GetMessageClass(pool.FindMessageTypeByName(n)).FromString for n in ("Record", "Records")]
 
 
 def add_records(contents: Contents, file_name: str, records: list[bytes]) -> None:
-    parse, points = _record_class().FromString, contents.points
-    for encoded in records:
-        try:
-            record = parse(encoded)
-            scalar = record.scalar
-            if key := scalar.key:
-                time = scalar.time
-                points[key] += scalar.step, scalar.value.number, time.seconds + time.nanos / 1e9
-            else:
-                _add_other(contents, record)
-        except (DecodeError, ValueError):
-            contents.builder.damaged(file_name)
+    for first in range(0, len(records), _BATCH):
+        batch = records[first : first + _BATCH]
+        if not _add_as_columns(contents, file_name, batch):
+            contents.builder.each(file_name, batch, partial(_add_record, contents))
     contents.builder.add_rows(contents.take_points())
 
 
-def _add_other(contents: Contents, record: Any) -> None:
+def _add_as_columns(contents: Contents, file_name: str, records: list[bytes]) -> bool:
+    """False if they need reading one by one: protobuf leaves out a zero, which puts the columns out of line."""
+    try:
+        merged = _parsers()[1](b"".join(records))
+    except DecodeError:
+        return False
+    scalars = merged.scalars
+    columns = [list(each) for each in (scalars.keys, scalars.steps, scalars.times.seconds, scalars.times.nanos)]
+    values = b"".join([value or _ZERO for value in scalars.values])
+    if {len(column) * len(_ZERO) for column in columns} != {len(values)} or len(UnknownFieldSet(merged)):
+        return False
+    keys, steps, seconds, nanos = columns
+    times, points = (np.array(seconds) + np.array(nanos) / 1e9).tolist(), contents.points
+    for key, point in zip(
+        keys, zip(steps, np.frombuffer(values, "u1,<f8")["f1"].tolist(), times, strict=True), strict=True
+    ):
+        points[key] += point
+    others = ((kind, data) for kind in _OTHERS for data in getattr(merged, kind))
+    contents.builder.each(file_name, others, lambda other: _add_other(contents, *other))
+    return True
+
+
+def _add_record(contents: Contents, encoded: bytes) -> None:
+    try:
+        fields = _parsers()[0](encoded).ListFields()
+    except DecodeError as error:
+        raise ValueError(error) from error
+    kind, data = next(((field.name, value) for field, value in fields), ("", None))
+    if kind == "scalar":
+        contents.points[data.key] += data.step, data.value.number, _seconds(data)
+    else:
+        _add_other(contents, kind, data)
+
+
+def _add_other(contents: Contents, kind: str, data: Any) -> None:
     builder, run = contents.builder, contents.builder.run
-    kind, data = next(((field.name, value) for field, value in record.ListFields()), ("", record))
     if kind == "log":
         contents.console.append(data.line + "\n")
     elif kind == "media":

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Iterator
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -30,35 +31,37 @@ class _Table:
             self.columns: list[str] = stored.schema_arrow.names
             self.length: int = stored.metadata.num_rows
             self.layout = loads((stored.schema_arrow.metadata or {}).get(b"trackio", b"{}"))
-        self._groups: dict[RunKey, list[int]] | None = None
+        self._runs: dict[RunKey, dict[int, int]] | None = None
         self._loaded: tuple[int, Any] = -1, None
 
-    def groups(self) -> dict[RunKey, list[int]]:
-        """The groups of rows in which each run has any."""
-        if self._groups is None:
-            groups, keys = defaultdict(list), [name for name in ("run_id", "run_name") if name in self.columns]
+    def runs(self) -> dict[RunKey, dict[int, int]]:
+        """For each run, the groups of rows in which it has any, with the position of one."""
+        if self._runs is None:
+            runs: dict[RunKey, dict[int, int]] = defaultdict(dict)
+            keys = [name for name in ("run_id", "run_name") if name in self.columns]
             with opened(self.file) as stored:
                 for number in range(stored.num_row_groups):
                     rows = stored.read_row_group(number, keys)
                     ids = rows["run_id"].to_pylist() if "run_id" in keys else [None] * len(rows)
-                    for run in dict.fromkeys(zip(ids, rows["run_name"].to_pylist(), strict=True)):
-                        groups[RunKey(*run)].append(number)
-            self._groups = groups
-        return self._groups
+                    for run, position in dict(
+                        zip(zip(ids, rows["run_name"].to_pylist(), strict=True), count())
+                    ).items():
+                        runs[RunKey(*run)][number] = position
+            self._runs = runs
+        return self._runs
 
     def rows_of(self, run: RunKey) -> Iterator[Any]:
-        by_id = bool(run.id) and "run_id" in self.columns
-        own = (
-            n for key, ns in self.groups().items() if (key.id == run.id if by_id else key.name == run.name) for n in ns
-        )
-        for number in sorted(set(own)):
+        by = "run_id" if run.id and "run_id" in self.columns else "run_name"
+        own = (at for key, at in self.runs().items() if (key.id == run.id if by == "run_id" else key.name == run.name))
+        for number, position in sorted(ChainMap(*own).items()):
             if self._loaded[0] != number:
                 with opened(self.file) as stored:
                     rows = stored.read_row_group(number)
                     rows.validate(full=True)
                 self._loaded = number, rows
             rows = self._loaded[1]
-            yield rows.filter(pc.equal(rows["run_id" if by_id else "run_name"], run.id if by_id else run.name))
+            # Comparing with a Python string would make Arrow import pandas.
+            yield rows.filter(pc.equal(rows[by], rows[by][position]))
 
     def logged(self, rows: Any) -> Iterator[tuple[str, Any, Any]]:
         """Each name with the rows that have it, as a mask, and its values in them."""
@@ -96,7 +99,7 @@ class ParquetExport(Project):
 
     def runs(self) -> list[RunKey]:
         tables = filter(None, map(self._table, ("configs", "metrics")))
-        return list({run.id or run.name: run for table in tables for run in table.groups()}.values())
+        return list({run.id or run.name: run for table in tables for run in table.runs()}.values())
 
     def logged(self, table: str, run: RunKey, builder: RunBuilder) -> Iterator[Logged]:
         stored = self._table(table)
