@@ -228,6 +228,8 @@ def trackio():
     trackio.log({"weights": trackio.Histogram([1, 2, 2, 3], num_bins=2), "text": trackio.Markdown("some words")}, 10)
     trackio.log_system({"cpu": 12.5})
     trackio.save("notes.txt")
+    trackio.log_artifact("notes.txt", "net", "model", ["best"])
+    trackio.alert("Slow", "It takes long")
     trackio.finish()
     SQLiteStorage.export_to_parquet()
 

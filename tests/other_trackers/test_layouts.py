@@ -25,6 +25,7 @@ WITHOUT_SDK_STORE = [
 @pytest.mark.parametrize("layout", WITHOUT_SDK_STORE)
 class TestLayout(SourceConformance):
     damaged_files = 5
+    test_a_search_elsewhere_imports_nothing_slow = None  # the same sources have it in test_sdk_stores.py
 
     @pytest.fixture
     def sample(self, layout, tmp_path):

@@ -4,6 +4,7 @@ import json
 import shutil
 import sqlite3
 import sys
+import zipfile
 from contextlib import closing
 from datetime import UTC, datetime
 
@@ -247,6 +248,47 @@ def test_rows_in_a_write_ahead_log_are_read_and_no_byte_changes(tmp_path):
     assert points(run)["loss"][-2:] == [(5, 0.2), (6, 0.125)]
     assert {path.name: path.read_bytes() for path in copy.iterdir()} == before
     assert "demo.db-wal" in before
+
+
+def test_a_cut_database_of_trackio_gives_its_first_rows(tmp_path):
+    stores.trackio(tmp_path, {"loss": [(step, step / 7, START + step) for step in range(3000)]})
+    path = tmp_path / "demo.db"
+    with closing(sqlite3.connect(path)) as connection:
+        connection.execute("CREATE INDEX by_run ON metrics (run_name, step)")
+    path.write_bytes(path.read_bytes()[: 25 * 4096])
+    (run,) = read(tmp_path)
+    assert 1000 < run.points < 3000
+    assert points(run) == {"loss": [(step, step / 7) for step in range(run.points)]}
+    assert "damaged" in run.warnings[0]
+
+
+def test_a_zip_with_a_wrong_checksum_gives_no_points(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "a.zip", "w") as archive:
+        archive.writestr("experiment.json", "{}")
+        logged = {"type": "metric_msg", "payload": stores.comet_metric("loss", 1, 0.125, START)}
+        archive.writestr("messages.json", stores.lines([logged]) * 20_000)
+    path.write_bytes(path.read_bytes().replace(b"0.125", b"9.125", 1))
+    with pytest.raises(SourceError, match="copy the zip again"):
+        list(read(path))
+
+
+def test_a_sample_that_clearml_overwrote_is_not_shown_at_the_earlier_step(tmp_path):
+    stores.clearml(tmp_path, {})
+    event = {"type": "training_debug_image", "timestamp": START * 1000, "metric": "a", "variant": "b", "key": "0.png"}
+    session = next(tmp_path.iterdir())
+    write(session / "metrics.jsonl", stores.lines([[event | {"iter": step} for step in (0, 5)]]))
+    write(session / "data/0.png", b"")
+    (run,) = read(tmp_path)
+    assert ([each.step for each in run.media], run.skipped["overwritten samples"]) == ([5], 1)
+
+
+@pytest.mark.parametrize("layout", ["aim", "clearml", "dvclive", "sacred", "swanlab, 0.4", "trackio"])
+def test_a_run_that_has_grown_is_extended_and_can_be_chosen_by_name(tmp_path, layout):
+    for length, action in ((3, "created"), (5, "extended")):
+        shutil.rmtree(tmp_path / "store", ignore_errors=True)
+        stores.WRITERS[layout](tmp_path / "store", {"loss": LOSS["loss"][:length]})
+        (result,) = export(tmp_path / "store", "tensorboard", "board", verify=True, runs=["tiny"])
+        assert (result.action, result.points, result.verified) == (action, length, True)
 
 
 def test_trackio_runs_of_one_name_are_told_apart_by_id(tmp_path):

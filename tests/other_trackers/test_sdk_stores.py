@@ -121,7 +121,7 @@ PICTURE, SOUND, TEXT, TABLE = (3, 2), ("audio", b"RIFF"), "some words", {"column
     ("store", "media", "notes"),
     [
         ("aim", [PICTURE, PICTURE, SOUND, TEXT, 4], []),
-        ("clearml", [PICTURE, SOUND, TABLE, ("chart", b'{"da')], ["artifacts/notes/notes.txt"]),
+        ("clearml", [TABLE, ("chart", b'{"da'), PICTURE, SOUND], ["artifacts/notes/notes.txt"]),
         ("comet", [PICTURE, SOUND, TEXT, 4], ["notes.txt", "models/net/notes.txt"]),
         ("dvclive", [PICTURE], []),
         ("neptune", [PICTURE, TEXT], ["notes.txt"]),
@@ -129,13 +129,13 @@ PICTURE, SOUND, TEXT, TABLE = (3, 2), ("audio", b"RIFF"), "some words", {"column
         ("swanlab-0.4", [PICTURE, TEXT], []),
         ("swanlab-0.6", [PICTURE, TEXT], []),
         ("swanlab-0.10", [PICTURE, TEXT, SOUND, 4], ["notes.txt"]),
-        ("trackio", [PICTURE, SOUND, TABLE, 4, TEXT], []),
+        ("trackio", [PICTURE, SOUND, TABLE, 4, TEXT, "warn: Slow\nIt takes long"], ["artifacts/net/v0/notes.txt"]),
     ],
 )
 def test_media_files_and_console(store, media, notes):
     run = tiny(store)
     assert [shown(each.content) for each in run.media] == media
-    assert {each.step for each in run.media} <= {0 if store == "neptune" else 10}
+    assert {each.step for each in run.media if each.key != "alerts"} <= {0 if store == "neptune" else 10}
     assert [each.path for each in run.artifacts if content(each) == b"hello"] == notes
     printed = [content(each).count(b"loss: 0.50 at step 10\n") for each in run.artifacts if each.kind == "console"]
     assert printed == ([] if store == "dvclive" else [1])
@@ -163,13 +163,34 @@ def test_one_part_of_a_store_can_be_named(store, only):
     (path,) = (STORES / store).glob(only)
     (run,) = (run for run in read(path) if run.name.startswith("tiny"))
     whole = tiny(store)
-    assert (run.id, run.params, run.points, len(run.media)) == (whole.id, whole.params, whole.points, len(whole.media))
+    assert (run.id, run.params, run.points) == (whole.id, whole.params, whole.points)
+    assert {each.key for each in whole.media} - {each.key for each in run.media} <= {"alerts"}  # not in Parquet
 
 
 def test_an_unpacked_comet_zip_and_a_packed_store_are_read_too(tmp_path):
     shutil.unpack_archive(next((STORES / "comet").glob("*.zip")), tmp_path / "unpacked")
     shutil.make_archive(tmp_path / "packed", "gztar", STORES / "aim")
     assert sorted(run.points for run in read(tmp_path)) == [16, 17, tiny("comet").points]
+
+
+@pytest.mark.parametrize("name", ["demo.db", "demo.parquet"])
+def test_artifact_versions_of_trackio(name):
+    ((version,),) = (run.artifact_versions for run in read(STORES / "trackio" / name))
+    assert (version.name, version.version, version.type, version.folder) == ("net", "v0", "model", "artifacts/net/v0")
+    assert "best" in version.aliases
+
+
+def test_stores_in_a_bucket_give_the_same(request):
+    import fsspec
+
+    bucket = fsspec.filesystem("memory")
+    bucket.put(str(STORES), "/stores", recursive=True)
+    request.addfinalizer(lambda: bucket.rm("/stores", recursive=True))
+    remote, local = (
+        [(run.id, run.params, run.points, len(run.media), sorted(map(content, run.artifacts))) for run in read(place)]
+        for place in ("memory://stores", STORES)
+    )
+    assert remote == local
 
 
 def test_a_run_of_aim_that_was_killed_has_its_points_in_the_log_alone():

@@ -12,7 +12,7 @@ from trainlog_export.files import File
 from trainlog_export.model import COMMIT_TAG, PROGRAM_TAG, REPOSITORY_TAG, Artifact, Run, Status
 from trainlog_export.source import Item, Reading
 
-from ..stores.builder import MALFORMED, RunBuilder
+from ..stores.builder import MALFORMED, Content, RunBuilder
 from ..stores.columns import from_milliseconds, iso_time
 from ..stores.contents import by_ending, chart, nested, stored, stored_below, table
 from ..stores.json_files import line_batches, load, loads
@@ -61,6 +61,7 @@ class _Session:
         self.builder, self.files = builder, files
         self.unused = {name: file for name, file in files.items() if name not in (TASK, EVENTS, CONSOLE)}
         self.points: dict[tuple[str, str], list[Any]] = defaultdict(list)
+        self.samples: dict[str, tuple[str, Any, float, Content]] = {}
         self.console: list[str] = []
         self.times: list[float] = []
 
@@ -102,7 +103,7 @@ class _Session:
         return self.files.get(name)
 
     def read_events(self, name: str) -> None:
-        for lines in line_batches(self.files[name]) if name in self.files else ():
+        for lines in line_batches(self.files[name], self.builder.reading) if name in self.files else ():
             self.builder.each(name, lines, lambda line: self.builder.each(name, loads(line), self.event))
             rows = {self.key(*series): flat for series, flat in self.points.items()}
             self.points.clear()
@@ -130,11 +131,17 @@ class _Session:
         elif kind != "training_debug_image":
             self.builder.leave("events of other kinds", f"events of type {kind}")
         elif file := self.take(f"data/{event.get('key')}") or self.take(event["url"]):
-            self.builder.media(self.key(event["metric"], event["variant"]), event["iter"], time, by_ending(file))
+            key = self.key(event["metric"], event["variant"])
+            # ClearML uses a few file names in turn, so a file shows only the last sample that was given its name.
+            if self.samples.pop(file.path, None):
+                self.builder.leave("overwritten samples", f"earlier samples of {key} (ClearML overwrote their files)")
+            self.samples[file.path] = key, event["iter"], time, by_ending(file)
         else:
             self.builder.missing(event["url"])
 
     def finish(self) -> list[Run]:
+        for sample in self.samples.values():
+            self.builder.media(*sample)
         for file in self.unused.values():
             self.builder.file(file)
         self.builder.console("".join(self.console))

@@ -104,7 +104,7 @@ class _Messages:
 
     def read(self, files: dict[str, Artifact]) -> None:
         self.files = files
-        for lines in line_batches(files[MESSAGES]):
+        for lines in line_batches(files[MESSAGES], self.builder.reading):
             self.builder.each(MESSAGES, lines, self.line)
             for (name, context), flat in self.points.items():
                 is_system = str(name).startswith(_SYSTEM)
@@ -191,9 +191,10 @@ class _Messages:
         if not file:
             self.builder.missing(name)
         elif kind in _MEDIA:
-            content = _media(kind, replace(file, path=f"{kind}.{details.get('extension') or 'png'}"))
             key = self.key("text" if name.startswith("auto-generated") else name, details.get("context"))
-            self.builder.media(key, details.get("step"), (payload.get("local_timestamp") or 0) / 1000, content)
+            with self.builder.part(name):
+                content = _media(kind, replace(file, path=f"{kind}.{details.get('extension') or 'png'}"))
+                self.builder.media(key, details.get("step"), (payload.get("local_timestamp") or 0) / 1000, content)
         else:
             path = "/".join(filter(None, [_FOLDERS.get(kind), details.get("groupingName"), name.lstrip("/")]))
             if path in self.paths and not details.get("overwrite"):

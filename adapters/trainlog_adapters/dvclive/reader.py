@@ -10,7 +10,7 @@ import numpy as np
 
 from trainlog_export.files import File
 from trainlog_export.model import SYSTEM_PREFIX, Run
-from trainlog_export.source import Reading
+from trainlog_export.source import Item, Reading
 from trainlog_export.values import flatten
 from trainlog_export.yaml_files import load_yaml
 
@@ -18,7 +18,6 @@ from ..stores.builder import RunBuilder
 from ..stores.columns import from_milliseconds
 from ..stores.contents import by_ending, read_bytes, stored_below, stored_in
 from ..stores.json_files import load
-from .source import Layout
 
 _PICTURE_AT_STEP = (
     re.compile(r"plots/images/(?P<key>.+)/(?P<step>\d+)\.\w+"),
@@ -26,9 +25,10 @@ _PICTURE_AT_STEP = (
 )
 
 
-def read_run(layout: Layout, reading: Reading) -> list[Run]:
-    builder, folder = RunBuilder("dvclive", reading), layout.folder
-    for name, file in layout.metrics.items():
+def read_run(item: Item, reading: Reading) -> list[Run]:
+    folder, metrics = item.detail
+    builder = RunBuilder("dvclive", reading)
+    for name, file in metrics.items():
         with builder.part(f"{name}.tsv"):
             _add_metric(builder, name, file)
     if params := stored_in(folder, "params.yaml"):
@@ -38,8 +38,8 @@ def read_run(layout: Layout, reading: Reading) -> list[Run]:
         with builder.part(last.path):
             # Besides the last point of each series, it has the values that were logged without a plot.
             values = flatten(load(last), "/").items()
-            builder.run.summary = {name: value for name, value in values if name not in {*layout.metrics, "step"}}
-    tables = {file.path.relative_to(folder).as_posix() for file in layout.metrics.values()}
+            builder.run.summary = {name: value for name, value in values if name not in {*metrics, "step"}}
+    tables = {file.path.relative_to(folder).as_posix() for file in metrics.values()}
     for subfolder in ("plots", "images", "artifacts"):
         for other in stored_below(folder / subfolder, f"{subfolder}/", folder.parent, builder.outside).values():
             if at := next(filter(None, (pattern.fullmatch(other.path) for pattern in _PICTURE_AT_STEP)), None):
@@ -59,6 +59,8 @@ def _add_metric(builder: RunBuilder, name: str, file: File) -> None:
     width = len(header := first.split("\t"))
     if header[:-1] not in (["step"], ["timestamp", "step"]):
         raise ValueError("not DVCLive's header")
+    if builder.reading.memory is not None:
+        body = body[: body.rfind("\n") + 1]
     if not body.strip():
         return
     try:

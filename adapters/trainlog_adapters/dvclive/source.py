@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 
 from trainlog_export.files import File, Folder
@@ -17,13 +16,6 @@ _USUAL_NAME = "dvclive"
 _HEADER = rb'(?:\xef\xbb\xbf)?(timestamp\t)?step\t"?([^\t\r\n]*?)"?\r?\n'
 _OWN_FILES = {"metrics.json", "latest.json", "params.yaml", "dvc.yaml", "report.html", "report.md"}
 _OWN_FOLDERS = {"plots", "scalars", "images", "artifacts", "static"}
-
-
-@dataclass(frozen=True)
-class Layout:
-    folder: Path
-    metrics: dict[str, File]
-    """By the name of the metric."""
 
 
 class DvcLiveSource(StoreSource):
@@ -44,12 +36,12 @@ class DvcLiveSource(StoreSource):
         folder.folders -= taken | _OWN_FOLDERS
         # The usual name says nothing about the run, so the project's folder names it.
         path = folder.path.parent if folder.path.name == _USUAL_NAME else folder.path
-        return [Item(str(folder.path), path, tuple(files), detail=Layout(folder.path, metrics))]
+        return [Item(str(folder.path), path, tuple(files), detail=(folder.path, metrics))]
 
     def read(self, item: Item, reading: Reading) -> Iterable[Run]:
         from .reader import read_run
 
-        return read_run(item.detail, reading)
+        return read_run(item, reading)
 
 
 def _metrics(folder: Folder) -> dict[str, File]:

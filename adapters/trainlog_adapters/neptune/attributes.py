@@ -12,7 +12,7 @@ from ..stores.builder import RunBuilder
 from ..stores.columns import iso_time
 from ..stores.contents import nested
 
-_MONITORING = re.compile(r"monitoring/(?:([0-9a-f]{8})/)?(.+)|runtime/()(stdout|stderr)")
+_MONITORING = re.compile(r"(?:monitoring/(?:[0-9a-f]{8}/)?|runtime/(?=std))(.+)")
 _CONSOLE = ("stdout", "stderr", "traceback")
 _SETTINGS = re.compile(r"(?i)(?:^|[/_])(?:h(?:yper)?_?)?(?:param(?:eter)?s?|config(?:uration)?s?|cfg|args|settings)/")
 _CODE_TAGS = {"source_code/entrypoint": PROGRAM_TAG, "source_code/git/commit_id": COMMIT_TAG}
@@ -26,9 +26,9 @@ class Attributes:
         self.console: dict[str, list[tuple[float, str]]] = defaultdict(list)
 
     def key(self, path: str) -> str:
-        """The key of a series. Each process of a run has machine readings of its own."""
+        """The key of a series. Machine readings lie below a hash of their process, which no two runs share."""
         at = _MONITORING.fullmatch(path)
-        return self.builder.system_key(path.removeprefix("monitoring/")) if at else self.builder.key(path)
+        return self.builder.system_key(at[1], path) if at else self.builder.key(path)
 
     def add_text(self, path: str, step: Any, time: float | None, text: str) -> None:
         if path.rpartition("/")[2] in _CONSOLE and _MONITORING.fullmatch(path):

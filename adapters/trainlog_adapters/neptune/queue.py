@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -31,7 +32,7 @@ def listed(folders: Iterable[Path], reading: Reading) -> Iterator[Item]:
     """Each process that wrote to a run has a folder of its own."""
     by_run: dict[str | Path, list[Path]] = defaultdict(list)
     for folder in folders:
-        named = CONTAINER.fullmatch(folder.name) or CONTAINER.fullmatch(folder.parent.name)
+        named = re.fullmatch(CONTAINER, folder.name) or re.fullmatch(CONTAINER, folder.parent.name)
         if named and named[1] not in (None, "run"):
             reading.skipped["queues of models and projects"] += 1
             reading.left_behind.append(f"Neptune's queue {folder.name} (not of a run)")
@@ -39,7 +40,7 @@ def listed(folders: Iterable[Path], reading: Reading) -> Iterator[Item]:
             by_run[named[2] if named else folder].append(folder)
     for run, own in by_run.items():
         own.sort(key=lambda folder: _created(folder) or 0)
-        logs = tuple(file for folder in own for file in files_below(folder).values() if LOG.fullmatch(file.name))
+        logs = tuple(file for folder in own for file in files_below(folder).values() if re.fullmatch(LOG, file.name))
         name, run_id = (run[:8], f"neptune:{run}") if isinstance(run, str) else (run.name, None)
         yield Item(str(own[0]), None, logs, name, _created(own[0]), run_id, detail=QUEUE)
 
@@ -66,12 +67,13 @@ class _Replay:
     def __init__(self, builder: RunBuilder) -> None:
         self.builder, self.attributes = builder, Attributes(builder)
         self.points: dict[tuple[str, ...], list[Any]] = defaultdict(list)
+        self.file_names: dict[str, str] = {}
         self.folder, self.version, self.has_gaps = Path(), 0, False
 
     def read(self, file: File) -> None:
         if file.path.parent != self.folder:
             self.folder, self.version = file.path.parent, 0
-        for lines in line_batches(file):
+        for lines in line_batches(file, self.builder.reading):
             self.builder.each(file.name, lines, self._line)
             self._flush()
 
@@ -117,11 +119,13 @@ class _Replay:
     def _remove(self, path: str) -> None:
         self._flush()
         self.builder.remove(self.attributes.key(path))
+        self.builder.remove(self.file_names.pop(path, path))
         self.attributes.values.pop(path, None)
         self.attributes.console.pop(path, None)
 
     def _add_files(self, kind: str, path: str, operation: dict[str, Any]) -> None:
         builder, name = self.builder, _with_ending(path, operation.get("ext"))
+        self.file_names[path] = name
         if kind == "LogImages":
             for point in operation["values"]:
                 picture = point["value"] if isinstance(point["value"], dict) else {"data": point["value"]}
@@ -139,7 +143,7 @@ class _Replay:
             else:
                 builder.missing(name)
         elif kind != "UploadFileSet" or operation["file_globs"]:
-            builder.missing(f"{path} of {kind}")
+            builder.missing(path)
 
 
 def _with_ending(path: str, ending: str | None) -> str:

@@ -14,9 +14,10 @@ from trainlog_export.source import Item, Reading
 from ..stores.search import StoreSource, claim_all, entries, has_parquet_columns, head
 
 QUEUE, EXPORT = "neptune_queue", "neptune_export"
-LOG = re.compile(r"data-\d+\.log")
-CONTAINER = re.compile(r"(?:(\w+?)__)?([0-9a-f]{8}-[0-9a-f-]{27})(?:__.*)?")
-_PART = re.compile(r"(.+?(-[0-9a-f]{16})?)_part_(\d+)\.parquet(\.tmp)?")
+# Not compiled here, since most searches never need them.
+LOG = r"data-\d+\.log"
+CONTAINER = r"(?:(\w+?)__)?([0-9a-f]{8}-[0-9a-f-]{27})(?:__.*)?"
+_PART = r"(.+?(-[0-9a-f]{16})?)_part_(\d+)\.parquet(\.tmp)?"
 
 
 class NeptuneSource(StoreSource):
@@ -43,11 +44,11 @@ class NeptuneSource(StoreSource):
 
 def _claim_queues(folder: Folder) -> list[Path]:
     """The folders of runs and other containers. One run may have several, so they are claimed from above."""
-    names = [name for name in folder.folders if name.count("-") >= 4 and CONTAINER.fullmatch(name)]
+    names = [name for name in folder.folders if name.count("-") >= 4 and re.fullmatch(CONTAINER, name)]
     queues = [folder.path / name for name in sorted(names) if any(map(_is_of_queue, entries(folder.path / name)))]
     folder.folders.difference_update(path.name for path in queues)
-    logs = [file for name, file in folder.files.items() if name.startswith("data-") and LOG.fullmatch(name)]
-    has_starts = any(name.startswith("exec-") for name in folder.folders) and CONTAINER.fullmatch(folder.path.name)
+    logs = [file for name, file in folder.files.items() if name.startswith("data-") and re.fullmatch(LOG, name)]
+    has_starts = any(name.startswith("exec-") for name in folder.folders) and re.fullmatch(CONTAINER, folder.path.name)
     if has_starts or any(head(file, 9) == b'{"obj": {' for file in logs):
         claim_all(folder)
         return [folder.path]
@@ -55,7 +56,7 @@ def _claim_queues(folder: Folder) -> list[Path]:
 
 
 def _is_of_queue(path: Path) -> bool:
-    return bool(LOG.fullmatch(path.name)) or path.name.startswith(("exec-", "partition-", "last_put_version"))
+    return bool(re.fullmatch(LOG, path.name)) or path.name.startswith(("exec-", "partition-", "last_put_version"))
 
 
 def _claim_export(folder: Folder, reading: Reading) -> Iterator[Item]:
@@ -63,7 +64,9 @@ def _claim_export(folder: Folder, reading: Reading) -> Iterator[Item]:
         folder.folders -= {"files", "model_files"}
     parts: dict[str, list[File]] = defaultdict(list)
     for name in [name for name in folder.files if "_part_" in name]:
-        if (part := _PART.fullmatch(name)) and (part[2] or has_parquet_columns(folder.files[name], b"attribute_path")):
+        if (part := re.fullmatch(_PART, name)) and (
+            part[2] or has_parquet_columns(folder.files[name], b"attribute_path")
+        ):
             parts[part[1]].append(folder.files.pop(name))
     for stem, files in parts.items():
         if folder.path.name in ("models", "model_versions"):
@@ -73,11 +76,13 @@ def _claim_export(folder: Folder, reading: Reading) -> Iterator[Item]:
         from .export import listed
 
         if folder.named:
-            files = [File.at(p) for p in entries(folder.path) if (part := _PART.fullmatch(p.name)) and part[1] == stem]
+            files = [
+                File.at(p) for p in entries(folder.path) if (part := re.fullmatch(_PART, p.name)) and part[1] == stem
+            ]
         yield listed(files)
 
 
 def _holds_projects(data: Path) -> bool:
     """Whether `files` beside it has the runs' files, which are not to be searched for logs."""
     projects = [path for path in entries(data.parent / "files") if (data / path.name).is_dir()]
-    return any(_PART.fullmatch(path.name) for project in projects for path in entries(data / project.name))
+    return any(re.fullmatch(_PART, path.name) for project in projects for path in entries(data / project.name))

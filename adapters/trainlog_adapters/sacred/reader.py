@@ -62,6 +62,8 @@ def read_run(item: Item, reading: Reading) -> list[Run]:
         for name, columns in document("metrics.json").items():
             with builder.part("metrics.json"):
                 lengths[name] = _add_metric(builder, name, columns)
+    if run.skipped["values that are no numbers"]:
+        builder.file(stored("metrics.json", files["metrics.json"]))
     with builder.part("info.json"):
         if not _add_info(builder, _plain(document("info.json")), lengths):
             builder.file(stored("info.json", files["info.json"]))

@@ -23,6 +23,7 @@ from trainlog_export.secrets import text_without_secrets
 from trainlog_export.source import Reading
 
 from .columns import Column, floats_of, number, steps_of, values_of, whole_steps
+from .json_files import UnreliableError
 
 T = TypeVar("T")
 Content: TypeAlias = Image | Histogram | str | Artifact
@@ -68,9 +69,9 @@ class RunBuilder:
             self._taken.add(key)
         return key
 
-    def system_key(self, name: str) -> str:
+    def system_key(self, name: str, identity: Hashable = None) -> str:
         """The key of a machine reading, whose samples are numbered from 0."""
-        self._system.add(key := self.key(SYSTEM_PREFIX + name, "system"))
+        self._system.add(key := self.key(SYSTEM_PREFIX + name, ("system", identity)))
         return key
 
     def add(
@@ -170,6 +171,8 @@ class RunBuilder:
         except MALFORMED as error:
             logging.getLogger(__name__).debug("%s is damaged", name, exc_info=error)
             self.damaged(name)
+        except UnreliableError:
+            raise
         except SourceError as error:
             self.damaged(f"{name} ({error})")
 

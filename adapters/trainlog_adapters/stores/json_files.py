@@ -12,6 +12,7 @@ import orjson
 from trainlog_export.errors import SourceError
 from trainlog_export.files import File
 from trainlog_export.model import Artifact
+from trainlog_export.source import Reading
 
 MAX_LINE_BYTES = 2**30
 _BLOCK_BYTES = 2**20
@@ -48,17 +49,24 @@ def load_whole_part(file: File | Artifact) -> tuple[Any, bool]:
     return jiter.from_json(whole, partial_mode=True), False
 
 
-def line_batches(file: File | Artifact) -> Iterator[list[bytes]]:
-    """The lines that are not empty, a few thousand at a time."""
+class UnreliableError(SourceError):
+    """Damage after which nothing that was read can be trusted: a zip has one checksum for a whole file."""
+
+
+def line_batches(file: File | Artifact, reading: Reading) -> Iterator[list[bytes]]:
+    """The lines that are not empty, a few thousand at a time. Of a growing file, only those that have ended."""
     pieces: list[bytes] = []
-    with file.open() as stream:
-        while block := stream.read(_BLOCK_BYTES):
-            whole, found, rest = block.rpartition(b"\n")
-            if found:
-                yield list(filter(bytes.strip, b"".join([*pieces, whole]).split(b"\n")))
-                pieces.clear()
-            pieces.append(rest)
-            if len(pieces) * _BLOCK_BYTES > MAX_LINE_BYTES:
-                raise SourceError(f"has a line of over {MAX_LINE_BYTES:,} bytes")
-    if last := b"".join(pieces).strip():
+    try:
+        with file.open() as stream:
+            while block := stream.read(_BLOCK_BYTES):
+                whole, found, rest = block.rpartition(b"\n")
+                if found:
+                    yield list(filter(bytes.strip, b"".join([*pieces, whole]).split(b"\n")))
+                    pieces.clear()
+                pieces.append(rest)
+                if len(pieces) * _BLOCK_BYTES > MAX_LINE_BYTES:
+                    raise SourceError(f"has a line of over {MAX_LINE_BYTES:,} bytes")
+    except SourceError as error:
+        raise UnreliableError(str(error)) from error
+    if (last := b"".join(pieces).strip()) and reading.memory is None:
         yield [last]

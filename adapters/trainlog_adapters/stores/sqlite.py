@@ -34,6 +34,8 @@ def connect(path: Path) -> sqlite3.Connection:
 def _open(uri: str) -> sqlite3.Connection:
     connection = sqlite3.connect(uri, uri=True, timeout=10, check_same_thread=False)
     connection.text_factory = lambda content: content.decode(errors="replace")
+    # Otherwise SQLite refuses a file that is cut off, instead of reading the pages that are there.
+    connection.execute("PRAGMA writable_schema = ON")
     return connection
 
 

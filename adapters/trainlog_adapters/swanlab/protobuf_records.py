@@ -99,7 +99,7 @@ def _add_record(contents: Contents, encoded: bytes) -> None:
         fields = _parsers()[0](encoded).ListFields()
     except DecodeError as error:
         raise ValueError(error) from error
-    kind, data = next(((field.name, value) for field, value in fields), ("", None))
+    kind, data = next(((field.name, value) for field, value in fields), ("", fields))
     if kind == "scalar":
         contents.points[data.key] += data.step, data.value.number, _seconds(data)
     else:

@@ -102,7 +102,7 @@ def _points(builder: RunBuilder, file: File, place: str) -> Iterator[list[Any]]:
         yield document["data"]
         return
     points: list[Any] = []
-    for lines in line_batches(file):
+    for lines in line_batches(file, builder.reading):
         builder.each(place, lines, lambda line: points.append(loads(line)))
         yield points
         points.clear()

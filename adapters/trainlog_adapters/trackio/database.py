@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from typing import Any
 
+from trainlog_export.errors import SourceError
 from trainlog_export.files import File
 
 from ..stores import sqlite
@@ -30,16 +34,37 @@ class Database(Project):
         with sqlite.explained(self.file.path):
             return sqlite.columns(self._connection, table)
 
+    def _batches(self, query: str, *values: object) -> Iterator[list[Any]]:
+        """Those before any damage come first, and then its error."""
+        with sqlite.explained(self.file.path):
+            cursor = self._connection.execute(query, values)
+            while True:
+                rows: list[Any] = []
+                try:
+                    rows += islice(cursor, _ROWS)
+                except sqlite3.Error:
+                    if rows:
+                        yield rows
+                    raise
+                if not rows:
+                    return
+                yield rows
+
     def _select(self, table: str, what: str, run: RunKey) -> Iterator[list[Any]]:
         if not (columns := self._columns(table)):
             return
         column, value = ("run_id", run.id) if run.id and "run_id" in columns else ("run_name", run.name)
         # The index gives a run's rows by step. Sorting their ids alone is quicker than sorting the rows.
         query = f"SELECT {what} FROM {table} WHERE id IN (SELECT id FROM {table} WHERE {column} = ?) ORDER BY id"
-        with sqlite.explained(self.file.path):
-            cursor = self._connection.execute(query, (value,))
-            while rows := cursor.fetchmany(_ROWS):
-                yield rows
+        batches = self._batches(query, value)
+        try:
+            first = next(batches, [])
+        except SourceError:
+            # The damage may be in the index alone.
+            yield from self._batches(f"SELECT {what} FROM {table} NOT INDEXED WHERE {column} = ? ORDER BY id", value)
+        else:
+            yield first
+            yield from batches
 
     def is_trackio(self) -> bool:
         return self._columns("metrics") >= {"id", "run_name", "step", "timestamp", "metrics"}
@@ -49,9 +74,15 @@ class Database(Project):
         for table in ("configs", "metrics"):
             if columns := self._columns(table):
                 run_id = "run_id" if "run_id" in columns else "NULL"
-                with sqlite.explained(self.file.path):
-                    rows = self._connection.execute(f"SELECT DISTINCT {run_id}, run_name FROM {table}").fetchall()
-                found |= {each or name: RunKey(each, str(name)) for each, name in rows}
+                for query in (
+                    f"DISTINCT {run_id}, run_name FROM {table}",
+                    f"{run_id}, run_name FROM {table} NOT INDEXED",
+                ):
+                    with suppress(SourceError):
+                        for rows in self._batches(f"SELECT {query}"):
+                            found |= {each or name: RunKey(each, str(name)) for each, name in rows}
+                        break
+                    self.is_damaged = True
         return list(found.values())
 
     def logged(self, table: str, run: RunKey, builder: RunBuilder) -> Iterator[Logged]:
@@ -82,10 +113,7 @@ class Database(Project):
             return sqlite.rows(self._connection, table)
 
     def count(self, table: str) -> int:
-        with sqlite.explained(self.file.path):
-            return (
-                self._connection.execute(f"SELECT count(*) FROM {table}").fetchone()[0] if self._columns(table) else 0
-            )
+        return next(self._batches(f"SELECT count(*) FROM {table}"))[0][0] if self._columns(table) else 0
 
 
 def _by_name(groups: dict[tuple[str, ...], tuple[list[int], list[Any]]]) -> dict[str, tuple[list[int], list[Any]]]:

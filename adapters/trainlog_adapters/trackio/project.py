@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -39,6 +40,21 @@ class Project(ABC):
     def __init__(self, file: File) -> None:
         self.file, self.stamp = file, stamp(file.path)
         self.name = file.path.stem
+        self.is_damaged = False
+        """Whether listing the runs met damage, which may hide some."""
+        self._grouped: dict[tuple[str, str], dict[Any, list[dict[str, Any]]]] = {}
+
+    def where(self, table: str, column: str, value: object) -> list[dict[str, Any]]:
+        """Some rows of a small table, which is read only once."""
+        if (table, column) not in self._grouped:
+            groups = defaultdict(list)
+            for row in self.rows(table):
+                groups[row[column]].append(row)
+            self._grouped[table, column] = groups
+        return self._grouped[table, column].get(value, [])
+
+    def of_run(self, table: str, run: RunKey) -> list[dict[str, Any]]:
+        return self.where(table, "run_id", run.id) if run.id else self.where(table, "run_name", run.name)
 
     @abstractmethod
     def is_trackio(self) -> bool: ...

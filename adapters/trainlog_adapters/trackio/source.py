@@ -86,8 +86,8 @@ def _claim(folder: Folder, name: str) -> None:
     endings = [".db", ".db-wal", ".db-shm", ".db-journal", ".parquet", *(f"_{each}.parquet" for each in _OTHER_TABLES)]
     for ending in endings:
         folder.files.pop(project + ending, None)
-    folder.folders -= {"media", "artifacts"} if (folder.path / "artifacts" / project).is_dir() else {"media"}
+    folder.folders -= {each for each in ("media", "artifacts") if (folder.path / each / project).is_dir()}
     if name == "metrics.parquet":
-        folder.folders.discard("aux")
+        folder.folders -= {"aux", "media", "artifacts"}
         for beside in ("runs.json", "settings.json"):
             folder.files.pop(beside, None)
