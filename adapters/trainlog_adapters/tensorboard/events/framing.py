@@ -17,6 +17,7 @@ from trainlog_export.model import Ints
 HEADER, FOOTER = 12, 4
 CHUNK_BYTES = 2 * 1024 * 1024
 MAX_DAMAGED_PLACES = 10_000
+_FEWEST_OF_ONE_SIZE, _LARGEST_BATCH = 16, 2048
 
 # A length is above zero and, as protobuf requires, below 2 GiB.
 _POSSIBLE_HEADER = re.compile(rb"(?=(?!\0{4}).{3}[\0-\x7f]\0{4}.{4})", re.DOTALL)
@@ -107,31 +108,52 @@ class Scanner:
 
 def _follow_sound_records(data: bytes, position: int, found: list[int]) -> int:
     """Add the offset of each record from here on that is whole and sound, and return where they end."""
-    lengths: dict[bytes, int] = {}
+    # Checksums are compared in batches. These start small, so that little work is lost at a damaged record.
     batch = 16
     while True:
-        # Checksums are compared in batches. These start small, so that little work is lost at a damaged record.
-        bounds, crcs = [position], []
-        for _ in range(batch):
-            start = position + HEADER
-            header = data[position:start]
-            length = lengths.get(header)
-            if length is None:
-                if not is_header(header):
-                    break
-                length = lengths[header] = int.from_bytes(header[:8], "little")
-            position = start + length + FOOTER
-            if position > len(data):
-                break
-            crcs.append(crc32c(data[start : position - FOOTER]))
-            bounds.append(position)
+        bounds, crcs = _records_of_one_size(data, position, batch) or _records(data, position, batch)
         stored = at_every_byte(data, "<u4")[np.array(bounds[1:], np.int64) - FOOTER]
         wrong = np.flatnonzero(stored != masked(np.array(crcs, np.uint32)))
         sound = int(wrong[0]) if wrong.size else len(crcs)
         found += bounds[:sound]
-        if sound < batch:
-            return bounds[sound]
-        batch *= 2
+        position = bounds[sound]
+        if wrong.size or not sound:
+            return position
+        batch = min(2 * batch, _LARGEST_BATCH)
+
+
+def _records(data: bytes, position: int, most: int) -> tuple[list[int], list[int]]:
+    """The bounds of the whole records from here on, and the checksum that each payload has."""
+    lengths: dict[bytes, int] = {}
+    bounds, crcs = [position], []
+    for _ in range(most):
+        start = position + HEADER
+        header = data[position:start]
+        length = lengths.get(header)
+        if length is None:
+            if not is_header(header):
+                break
+            length = lengths[header] = int.from_bytes(header[:8], "little")
+        position = start + length + FOOTER
+        if position > len(data):
+            break
+        crcs.append(crc32c(data[start : position - FOOTER]))
+        bounds.append(position)
+    return bounds, crcs
+
+
+def _records_of_one_size(data: bytes, position: int, most: int) -> tuple[list[int], list[int]] | None:
+    """As `_records`, without a loop, if many of one size follow: an event for each step, with the same metrics."""
+    if not is_header(data, position):
+        return None
+    length = int.from_bytes(data[position : position + 8], "little")
+    size = HEADER + length + FOOTER
+    count = min(most, (len(data) - position) // size)
+    headers = np.ndarray((count, HEADER), np.uint8, data, position, (size, 1))
+    if count < _FEWEST_OF_ONE_SIZE or (headers != headers[0]).any():
+        return None
+    payloads = np.ndarray((count,), f"V{length}", data, position + HEADER, (size,)).tolist()
+    return list(range(position, position + count * size + 1, size)), list(map(crc32c, payloads))
 
 
 def _is_damaged(data: bytes, position: int, at_end: bool) -> bool:
