@@ -76,6 +76,18 @@ def test_machine_readings_give_a_run_without_a_clock_its_start_and_end(tmp_path)
     assert (run.time, run.start, run.end, run.metrics["loss"].time[-1]) == ("estimated", START, START + 90, START + 90)
 
 
+@pytest.mark.parametrize(
+    "table", ["\ufeffStep\t acc\t\r1\t0.5\t\r \r2\t0.25\t\r", '"acc"\t"step"\n"0.5"\t"1"\n"0.25"\t"2"']
+)
+def test_a_table_of_dvclive_that_was_saved_again_gives_the_same(tmp_path, table):
+    stores.dvclive(tmp_path, LOSS)
+    write(tmp_path / "tiny/dvclive/plots/metrics/acc.tsv", table)
+    write(tmp_path / "tiny/dvclive/plots/metrics/commas.tsv", "step\tcommas\n1\t0,5\n")
+    (run,) = read(tmp_path)
+    assert points(run)["acc"] == [(1, 0.5), (2, 0.25)]
+    assert run.warnings == ["commas has values such as '0,5', which are kept as text and not as points"]
+
+
 def test_dvclive_folders_side_by_side_are_runs_and_other_tables_are_left(tmp_path):
     stores.dvclive(tmp_path / "made", LOSS)
     for name in ("first", "second"):

@@ -5,9 +5,12 @@ from __future__ import annotations
 import csv
 import io
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
+from trainlog_export.errors import SourceError
 from trainlog_export.files import File
 from trainlog_export.model import SYSTEM_PREFIX, Run
 from trainlog_export.source import Item, Reading
@@ -15,7 +18,7 @@ from trainlog_export.values import flatten
 from trainlog_export.yaml_files import load_yaml
 
 from ..stores.builder import RunBuilder
-from ..stores.columns import from_milliseconds
+from ..stores.columns import Column, from_milliseconds
 from ..stores.contents import by_ending, read_bytes, stored_below, stored_in
 from ..stores.json_files import load
 
@@ -53,37 +56,37 @@ def read_run(item: Item, reading: Reading) -> list[Run]:
 def _add_metric(builder: RunBuilder, name: str, file: File) -> None:
     is_system = name.startswith(SYSTEM_PREFIX)
     key = builder.system_key(name.removeprefix(SYSTEM_PREFIX)) if is_system else builder.key(name)
-    with file.open() as stream:
-        content = stream.read().decode("utf-8-sig", "replace")
-    first, _, body = content.lstrip().partition("\n")
-    width = len(header := first.split("\t"))
-    if header[:-1] not in (["step"], ["timestamp", "step"]):
-        raise ValueError("not DVCLive's header")
+    with file.open() as stream, io.TextIOWrapper(stream, "utf-8-sig", "replace") as text:
+        first, _, body = text.read().lstrip().partition("\n")
+    header = [cell.strip('" ').lower() for cell in first.rstrip().split("\t")]
+    # A metric may itself be called `step` or `timestamp`.
+    step, time = (header.index(each) if each in header else None for each in ("step", "timestamp"))
+    time = time if len(header) == 3 else None
+    values = set(range(len(header))) - {step, time}
+    if step is None or len(values) != 1:
+        raise SourceError("its first line should name the step, perhaps a timestamp, and one value, between tabs")
     if builder.reading.memory is not None:
         body = body[: body.rfind("\n") + 1]
-    if not body.strip():
-        return
-    try:
-        cells = np.loadtxt(io.StringIO(body), delimiter="\t", comments=None, ndmin=2).T
-    except ValueError:
-        cells = np.empty((0, 0))
-    if len(cells) == width:
-        builder.add(key, cells[-2], cells[-1], cells[0] / 1000 if width == 3 else None)
-    else:
-        _add_rows(builder, key, body, width)
-    if not body.endswith(("\n", "\r")):
-        builder.run.unfinished = key
+    if body.strip():
+        columns = _columns(builder, name, body, len(header))
+        builder.add(
+            key, columns[step], columns[values.pop()], None if time is None else from_milliseconds(columns[time])
+        )
+        if not body.endswith("\n"):
+            builder.run.unfinished = key
 
 
-def _add_rows(builder: RunBuilder, key: str, body: str, width: int) -> None:
-    """For a table with text or damage in it."""
+def _columns(builder: RunBuilder, name: str, body: str, width: int) -> Sequence[Column]:
+    with suppress(ValueError):
+        numbers = np.loadtxt(io.StringIO(body), delimiter="\t", comments=None, ndmin=2)
+        if numbers.shape[1] == width:
+            return list(numbers.T)
     rows: list[list[str]] = []
     try:
-        rows += csv.reader(io.StringIO(body, newline=""), delimiter="\t")
+        rows += (row for row in csv.reader(io.StringIO(body), delimiter="\t") if "".join(row).strip())
     except csv.Error:
-        builder.damaged(f"{key}.tsv")
-    whole = [row for row in rows if len(row) == width and row[-1]]
-    if damaged := sum(any(row) for row in rows) - len(whole):
-        builder.damaged(f"{key}.tsv", damaged)
-    times = from_milliseconds([row[0] for row in whole]) if width == 3 else None
-    builder.add(key, [row[-2] for row in whole], [row[-1] for row in whole], times)
+        builder.damaged(f"{name}.tsv")
+    whole = [row for row in rows if len(row) >= width and all(row[:width]) and not any(row[width:])]
+    if len(whole) < len(rows):
+        builder.damaged(f"{name}.tsv", len(rows) - len(whole))
+    return [[row[column] for row in whole] for column in range(width)]

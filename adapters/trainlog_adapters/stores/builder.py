@@ -56,6 +56,7 @@ class RunBuilder:
         self._epoch_keys: dict[str, str] = {}
         self._media: dict[str, list[tuple[Any, Any, list[Content]]]] = defaultdict(list)
         self._files: dict[str, Artifact] = {}
+        self._texts: dict[str, str] = {}
         self._damaged: dict[str, None] = {}
         self._left_behind: dict[str, None] = {}
 
@@ -97,6 +98,7 @@ class RunBuilder:
         for index in others:
             if isinstance(values[index], str):
                 self.media(key, points.step[index], points.time[index], values[index])
+                self._texts.setdefault(key, values[index])
             elif values[index] is not None:
                 self.leave("values that are no numbers", f"values of {key} that are no numbers")
         kept = ~np.isinf(points.step)
@@ -192,6 +194,8 @@ class RunBuilder:
         run.start, run.end = _moment(run.start), _moment(run.end)
         self._place_in_time()
         run.artifacts = list(self._files.values()) if self.reading.artifacts else []
+        for key, example in self._texts.items():
+            run.warnings.append(f"{key} has values such as {example[:30]!r}, which are kept as text and not as points")
         run.left_behind = list(self._left_behind)
         damage = f"is cut off or damaged in {', '.join(list(self._damaged)[:5])}"
         if not (run.metrics.keys() - self._system or run.media or run.params or run.summary):
