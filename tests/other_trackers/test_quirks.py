@@ -241,12 +241,14 @@ def test_a_resumed_comet_experiment_is_one_run(tmp_path):
 
 def test_environment_variables_of_clearml_are_no_params_and_secrets_leave_the_console(tmp_path):
     sections = {"Environment": {"HOME": {"value": "/home/x"}}, "Args": {"amp": {"value": "True", "type": "bool"}}}
-    stores.clearml(tmp_path, LOSS, hyperparams=sections)
+    stores.clearml(tmp_path, LOSS, hyperparams=sections, configuration={"db": {"value": "password=hunter2"}})
     printed = [{"type": "log", "timestamp": START * 1000, "msg": "password=hunter2"}]
     write(next(tmp_path.iterdir()) / "log.jsonl", stores.lines([printed]))
     (run,) = read(tmp_path)
     assert (run.params, run.left_behind) == ({"Args": {"amp": True}}, ["environment variables"])
-    assert files(run) == {"output.log": b"password=[removed]\n"}
+    export(tmp_path, "mlflow", tmp_path / "mlruns")
+    copies = {path.name: path.read_text().strip() for path in tmp_path.glob("mlruns/**/artifacts/**/*.*")}
+    assert copies == dict.fromkeys(["output.log", "db.txt"], "password=[removed]")
 
 
 def test_rows_in_a_write_ahead_log_are_read_and_no_byte_changes(tmp_path):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -212,7 +213,7 @@ def _media(kind: str, file: Artifact) -> Content:
 def _histogram(stored: dict[str, Any]) -> Histogram:
     """Comet's bins grow by a fixed factor on both sides of an offset, and only those with counts are stored."""
     start, factor, offset = stored["start"], stored["step"], stored["offset"]
-    bins = int(np.log((stored["stop"] - offset) / start) / np.log(factor)) + 1
+    bins = int(math.log((stored["stop"] - offset) / start) / math.log(factor)) + 1
     widths = start * factor ** np.arange(min(bins, 10**6))
     edges = np.concatenate([[-np.inf], offset - widths[::-1], [offset], offset + widths, [np.inf]])
     counts = np.zeros(len(edges) - 1)

@@ -28,7 +28,7 @@ from .json_files import UnreliableError
 T = TypeVar("T")
 Content: TypeAlias = Image | Histogram | str | Artifact
 
-MALFORMED = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
+MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
 """What Python raises for data that lacks the expected shape."""
 
 _SILENCE_OF_A_DEAD_RUN = 600
@@ -133,7 +133,9 @@ class RunBuilder:
 
     def text_file(self, path: str, text: str, kind: FileKind = "file") -> None:
         if text.strip() and self.reading.artifacts:
-            self.file(file_of(path, text_without_secrets(text).encode(errors="replace")), kind=kind)
+            # The bridge removes the secrets from the other kinds.
+            clean = text_without_secrets(text) if kind == "file" else text
+            self.file(file_of(path, clean.encode(errors="replace")), kind=kind)
 
     def console(self, text: str) -> None:
         self.text_file("output.log", text, "console")

@@ -95,7 +95,8 @@ def iso_times(texts: Sequence[Any], zone: tzinfo | None = UTC) -> Floats:
         bare = joined.replace("+00:00", "")
         is_utc = zone is UTC or joined.count("+00:00") == len(texts)
         # NumPy is five times as fast, but knows no zones.
-        if is_utc and "+" not in bare and "Z" not in bare and bare.count("-") == 2 * len(texts) == 2 * bare.count("T"):
+        is_plain = not bare.encode().translate(None, b"0123456789-T:.|")
+        if is_utc and is_plain and bare.count("-") == 2 * len(texts) == 2 * bare.count("T"):
             return np.array(bare.split("|"), "datetime64[us]").astype(np.int64) / 1e6
     return np.array([iso_time(text, zone) for text in texts], np.float64)
 
