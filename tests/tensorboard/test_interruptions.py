@@ -1,11 +1,10 @@
 """Stops the sink dead at each of its file operations in turn."""
 
 import itertools
-import os
-import sys
 
 import pytest
 
+from tests.support.kills import is_killed_at
 from tests.support.tensorboard import accumulated_scalars
 from tests.tensorboard.helpers import KEY, create, extend, points, read_back, replace_with, run_of, series, sink_at
 
@@ -17,22 +16,6 @@ WRITES = {
     "append": (OLD, LONGER, lambda sink: extend(sink, LONGER, {"loss": series([4, 500]), "lr": series([4])})),
     "replace": (OLD, OTHER, lambda sink: replace_with(sink, OTHER)),
 }
-
-
-def is_killed_at(moment, work):
-    child = os.fork()
-    if not child:
-        operations = itertools.count()
-        changes = ("open", "os.rename", "os.mkdir", "os.remove")
-        sys.addaudithook(lambda event, _: event in changes and next(operations) == moment and os._exit(9))
-        try:
-            work()
-            os._exit(0)
-        finally:
-            os._exit(1)
-    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    assert status in (0, 9)
-    return status == 9
 
 
 def assert_is_finished_by_the_next_write(dest, wanted):

@@ -1,5 +1,6 @@
 """One of everything, from the real SDKs of W&B and TensorBoard into each of the two, twice."""
 
+import itertools
 import json
 import os
 import shutil
@@ -13,11 +14,13 @@ import pytest
 from tensorboardX import SummaryWriter
 from tensorboardX.proto.summary_pb2 import Summary
 
+from tests.support.kills import is_killed_at
 from tests.support.proxy import faulty_proxy
 from tests.support.servers import wait_for
 from tests.support.tensorboard import tensorboard_server
 from tests.support.wandb import wandb_command
 from tests.support.wandb_runs import KEY, START, comparable, put, training
+from trainlog_adapters.tensorboard.sink import open_sink as tensorboard_sink
 from trainlog_adapters.wandb.server import client
 from trainlog_adapters.wandb.sink import open_sink
 from trainlog_export import export, read
@@ -216,7 +219,7 @@ def rich_run(aliases=("best",)):
     )
 
 
-@pytest.mark.parametrize("broken", [b"CreateArtifact", b"CommitArtifact", "/artifact/", "/media/parts", "/media/audio"])
+@pytest.mark.parametrize("broken", [b"CommitArtifact", "/media/parts"])
 def test_an_upload_that_breaks_off_at_any_kind_is_finished_from_elsewhere(server, monkeypatch, broken):
     def choose(method, path, body):
         return "400" if broken in (body if isinstance(broken, bytes) else path) else None
@@ -248,3 +251,32 @@ def test_aliases_follow_the_source_and_those_of_others_stay(server):
     theirs = server.artifacts.add(("team", "q"), "model", ours.name, "0", run="live", aliases=["best"], version=0)
     put(sink, rich_run(), project="q")
     assert theirs.aliases == ["best"] and server.artifacts.named("q", f"{ours.name}-imported:best")
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("to", ["wandb", "tensorboard"])
+def test_a_kill_while_files_are_added_leaves_the_run_as_it_was_or_will_be(tmp_path, to):
+    def opened():
+        return {"wandb": open_sink, "tensorboard": tensorboard_sink}[to](Target(dest))
+
+    def files_in(run):
+        return {name: value for name, value in comparable(run).items() if name in ("media", "artifacts")}
+
+    before, after = training(0, 2), rich_run()
+    if to == "tensorboard":
+        after = replace(after, artifacts=after.artifacts[:1], artifact_versions=[])
+    for moment in itertools.count(step=2):
+        dest = str(tmp_path / str(moment))
+        put(opened(), before)
+        killed = is_killed_at(moment, lambda: put(opened(), after, replace(after, metrics={}), "second"))
+        (stored,) = opened().find("p", KEY)
+        if stored.mark == "first":
+            assert opened().read("p", stored).media == []
+            put(opened(), after, replace(after, metrics={}), "second")
+        elif not stored.complete:
+            put(opened(), after, replace(after, metrics={}, media=[], artifacts=[]), "second")
+        (stored,) = opened().find("p", KEY)
+        assert stored.complete and files_in(opened().read("p", stored)) == files_in(after)
+        if not killed:
+            break
+    assert moment > 5

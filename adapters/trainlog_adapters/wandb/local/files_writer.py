@@ -56,7 +56,7 @@ class FilesWriter:
         """For a file whose name tells its content. Returns the copy."""
         if name not in self.sizes:
             self._copy(name, file)
-        return local_file(name, self.folder / name)
+        return replace(local_file(name, self.folder / name), digest=file.digest)
 
     def versions(self) -> list[dict[str, Any]]:
         return list(map(_as_json, self._write.run.artifact_versions))

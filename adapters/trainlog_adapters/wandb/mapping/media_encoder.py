@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import hashlib
 import html
+import io
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
 
-from trainlog_export.checksums import checksum, file_of
+from trainlog_export.checksums import checksum
 from trainlog_export.model import Artifact, Histogram, Image, Media, Run
 from trainlog_export.writing import safe_file_name
 
@@ -143,8 +145,9 @@ def files_of(item: Media) -> list[tuple[str, Artifact]]:
     else:
         with content.open() as stream:
             folder, suffix, data = "images", "." + safe_file_name(content.format), stream.read()
-    name = f"{MEDIA_FOLDER}{folder}/{stem}_{hashlib.sha256(data).hexdigest()[:20]}{suffix}"
-    return [(name, file_of(name, data))]
+    digits = hashlib.sha256(data).hexdigest()
+    name = f"{MEDIA_FOLDER}{folder}/{stem}_{digits[:20]}{suffix}"
+    return [(name, Artifact(name, len(data), partial(io.BytesIO, data), digest=f"sha256:{digits}"))]
 
 
 def own_config(media: Iterable[Media]) -> dict[str, Any]:
