@@ -12,8 +12,8 @@ import pytest
 
 from tests.support.logs import command
 from trainlog_export import Result, registry
-from trainlog_export.cli import parser
-from trainlog_export.mark import Mark
+from trainlog_export.cli.arguments import parser
+from trainlog_export.sync.mark import Mark
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

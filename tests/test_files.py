@@ -7,8 +7,8 @@ from dataclasses import replace
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from trainlog_export.adapt.files import with_files_fitted
 from trainlog_export.checksums import file_of, same_content
-from trainlog_export.file_kinds import with_files_fitted
 from trainlog_export.files import File
 from trainlog_export.growth import Bookmark, begins_as, fingerprint
 from trainlog_export.model import ArtifactVersion, Media, Run

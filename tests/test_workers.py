@@ -9,7 +9,8 @@ import pytest
 from tests.support.destinations import LOCAL, as_flags, as_source
 from tests.support.logs import COMMAND, command, torchtune, write
 from tests.support.servers import free_port, serving, wait_for
-from trainlog_export import call, export, read
+from trainlog_export import export, read
+from trainlog_export.pipeline import workers
 
 RUNS = 24
 
@@ -31,18 +32,19 @@ def assert_each_arrived_once(destination):
 @pytest.mark.parametrize("kind", LOCAL)
 def test_worker_processes_write_each_run_once(kind, destination, logs, monkeypatch):
     def start_once_a_worker_has(queue):
-        wait_for(lambda: len(queue) < RUNS - 1 or not taken)
+        wait_for(lambda: len(queue) != RUNS - 1)
         taken.append(take(queue))
         return taken[-1]
 
-    take = call._next
-    monkeypatch.setattr(call, "_WORTH_WORKERS_BYTES", 0)
-    monkeypatch.setattr(call, "_next", start_once_a_worker_has)
+    take = workers._next
+    monkeypatch.setattr(workers, "_WORTH_WORKERS_BYTES", 0)
+    monkeypatch.setattr(workers, "_next", start_once_a_worker_has)
     for action in ("created", "unchanged"):
         taken = []
         results = export(logs, **destination, jobs=3, verify=True)
         assert [(each.action, each.verified) for each in results] == [(action, True)] * RUNS
-        assert len(taken) < RUNS
+        assert len(taken) < 2 * RUNS  # each run is taken once to be read, and once to be written
+    monkeypatch.setattr(workers, "_next", take)
     assert_each_arrived_once(destination)
 
 

@@ -5,43 +5,49 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
-from contextlib import closing
+from dataclasses import replace
 from threading import Event
-from typing import Any, TypeAlias
+from typing import TypeAlias, Unpack
 
-from .assemble import assemble
-from .call import Call, Listener, Report, nothing_found, planned_groups
-from .draft import Draft
+from .adapt.choices import check_any_left, shaped
+from .assemble.timing import with_user_times
+from .discover.search import nothing_found
 from .errors import DestinationError, SourceError, UsageError
-from .find import Finder
 from .model import Run
-from .options import Options
-from .results import Result, explain
-from .shape import shaped
+from .options import ExportOptions, Options, RunOptions
+from .pipeline.batches import batches
+from .pipeline.call import Call, Listener
+from .pipeline.runs import named_runs
+from .results import Report, Result, explain
 
 Address: TypeAlias = str | os.PathLike[str]
 
 
-def read(source: Address | Iterable[Address], **options: Any) -> Iterator[Run]:
+def read(source: Address | Iterable[Address], *, to: str | None = None, **options: Unpack[RunOptions]) -> Iterator[Run]:
     """Yield the runs in files, folders or trackers, each point with its step, value and Unix time.
 
-    Takes the options of `export` that choose and shape runs. A source that cannot be read does not stop the
-    others: one `SourceError` that names them all is raised at the end.
+    Takes the options of `export` that choose and shape runs; with `to`, metrics have their names in that tracker.
+    A source that cannot be read does not stop the others: one `SourceError` that names them all is raised at the end.
     """
-    parsed = Options.parse(**options)
-    with closing(Finder(_arguments(source), parsed)) as finder:
-        findings, report, found = finder.find(), Report(), False
-        planned = planned_groups(findings.entries, parsed)
-        outcomes = (outcome for group in planned for unit in group for outcome in assemble(unit, parsed))
-        for problem in findings.problems:
-            report.add(problem)
-        for outcome in outcomes:
-            if isinstance(outcome, Draft):
-                found = True
-                yield shaped(outcome.run, parsed, parsed.to)[0]
-            else:
-                report.add(outcome)
-        failures = [*report.results, *nothing_found(findings, report.passed_over, found or bool(report.results))]
+    parsed = replace(Options.parse(**options), jobs=1)
+    with Call(_arguments(source), parsed, Listener(), None) as call:
+        findings, any_run = call.find(), False
+        surveyed = call.surveyed(batches(findings.entries, parsed))
+        problems = [*findings.problems, *(problem for each in surveyed for problem in each.problems)]
+        for task in call.tasks(surveyed):
+            runs, more = named_runs(call.loaded(task), None, lambda size: None)
+            problems += more
+            for named in (named for named in runs if named.is_chosen(named.name)):
+                draft, any_run = named.draft, True
+                run = shaped(
+                    with_user_times(draft, draft.options.start_time, draft.options.end_time), draft.options, to
+                )[0]
+                check_any_left(draft.run, run)
+                yield replace(run, name=named.name)
+        for problem in problems:
+            call.record(problem)
+        report = call.report
+        failures = [*report.results, *nothing_found(findings, report.passed_over, any_run or bool(report.results))]
     if failures:
         raise SourceError("\n".join(f"{result.source}: {result.error}" for result in failures))
 
@@ -54,7 +60,7 @@ def export(
     executor: Executor | None = None,
     on_result: Callable[[Result], object] | None = None,
     stop: Event | None = None,
-    **options: Any,
+    **options: Unpack[ExportOptions],
 ) -> list[Result]:
     """Export the runs in `sources`, and return a result for each, as `--json` prints them.
 
@@ -74,16 +80,16 @@ def run(
     if options.follow and executor:
         raise UsageError("--follow runs on one machine, so it cannot go with --cluster")
     try:
-        with closing(Call(arguments, options, listener, executor)) as call:
+        with Call(arguments, options, listener, executor) as call:
             if options.follow:
-                from .follow import Follower
+                from .pipeline.follow import Follower
 
                 Follower(call).follow(stop or Event())
             else:
                 call.run_once()
+            return call.finish_report()
     except OSError as error:
         raise DestinationError(f"cannot write to the destination: {explain(error)}") from error
-    return call.report
 
 
 def _arguments(sources: Address | Iterable[Address]) -> list[str]:

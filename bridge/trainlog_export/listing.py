@@ -42,8 +42,8 @@ def is_archive(name: str) -> bool:
     return bool(ARCHIVE.search(name))
 
 
-def list_folder(path: Path, root: Path) -> Folder:
-    """`root` is where the search began."""
+def list_folder(path: Path, root: Path | None = None) -> Folder:
+    """With `root`, links to folders below it are left out, since those are reached by their real names."""
     folder = Folder(path, {}, set())
     if is_local(path):
         _list_local(folder, root)
@@ -53,24 +53,24 @@ def list_folder(path: Path, root: Path) -> Folder:
     return folder
 
 
-def _list_local(folder: Folder, root: Path) -> None:
+def _list_local(folder: Folder, root: Path | None) -> None:
     with os.scandir(folder.path) as entries:
         for entry in sorted(entries, key=lambda entry: entry.name):
-            # A link such as `latest` leads to something that the search reaches by its real name.
-            if entry.is_symlink() and Path(os.path.realpath(entry)).is_relative_to(root):
-                continue
             if entry.is_dir():
-                folder.folders.add(entry.name)
+                if not (root and entry.is_symlink() and Path(os.path.realpath(entry)).is_relative_to(root)):
+                    folder.folders.add(entry.name)
             elif is_binary(entry.name):
                 folder.binaries.add(entry.name)
             elif entry.is_file():
                 with suppress(FileNotFoundError):
                     status = entry.stat()
                     folder.files[entry.name] = File(folder.path / entry.name, status.st_size, status.st_mtime)
+            elif entry.is_symlink():
+                folder.reasons[entry.name] = "a link to a file that is not there; with git-annex or DVC, fetch it first"
 
 
 def _list_remote(folder: Folder) -> None:
-    from .remote import entries, remote_file
+    from .files.remote import entries, size_and_time
 
     for name, info in entries(folder.path):
         if info["type"] == "directory":
@@ -78,4 +78,4 @@ def _list_remote(folder: Folder) -> None:
         elif is_binary(name):
             folder.binaries.add(name)
         else:
-            folder.files[name] = remote_file(folder.path / name, info)
+            folder.files[name] = File(folder.path / name, *size_and_time(folder.path / name, info))

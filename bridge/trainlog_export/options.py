@@ -2,32 +2,71 @@
 
 from __future__ import annotations
 
+import codecs
 import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, datetime, tzinfo
-from typing import Any
+from functools import cached_property
+from typing import Any, TypedDict, get_args
 
 from .errors import UsageError
+from .model import Status
 from .secrets import without_secrets
 from .sink import Target
 from .source import Reading
 
-READING_OPTIONS = ("format", "split", "step_key", "epoch_key", "pattern")
-"""These change which points a file gives, so that its runs cannot be recognised by their content."""
-TIME_OPTIONS = ("start_time", "end_time")
-_SHAPING_OPTIONS = (
-    *("name", "tags", "params", *TIME_OPTIONS, "timezone", "time_key"),
-    *("include", "exclude", "rename", "keep_names", "last_per_step"),
-)
+# The user's choices, which are stored with a run and stay until others are given.
+DESCRIBING = ("name", "tags", "params", "owner", "group", "notes", "status")
+"""These change in place. All the others change stored points, and so need `--replace`."""
+DATING = ("start_time", "end_time")
+SHAPING = ("include", "exclude", "rename", "keep_names", "last_per_step")
+READING = ("format", "split", "join", "step_key", "epoch_key", "time_key", "pattern", "timezone", "encoding")
+
 _LATEST_TIME = 10**10
-_KINDS = (
-    *((name, Mapping, "a dict") for name in ("tags", "params", "rename")),
-    *((name, str, "text") for name in ("to", "project", "entity", "name", "timezone", "time_key")),
-    *((name, str, "text") for name in ("format", "step_key", "epoch_key", "pattern")),
-    ("jobs", int, "a whole number"),
-)
+
+
+class RunOptions(TypedDict, total=False):
+    """The options that choose and shape runs, as `read` and `export` take them. docs/reference.md explains each."""
+
+    runs: str | Sequence[str] | None
+    since: str | float | datetime | None
+    include: str | Sequence[str] | None
+    exclude: str | Sequence[str] | None
+    last_per_step: bool
+    artifacts: bool
+    name: str | None
+    tags: Mapping[str, object] | None
+    params: Mapping[str, Any] | None
+    owner: str | None
+    group: str | None
+    notes: str | None
+    status: Status | None
+    rename: Mapping[str, str] | None
+    keep_names: bool
+    start_time: str | float | datetime | None
+    end_time: str | float | datetime | None
+    timezone: str | tzinfo | None
+    format: str | None
+    split: bool | None
+    join: bool | None
+    step_key: str | None
+    epoch_key: str | None
+    time_key: str | None
+    pattern: str | Sequence[str] | None
+    encoding: str | None
+
+
+class ExportOptions(RunOptions, total=False):
+    project: str | None
+    entity: str | None
+    offline: bool
+    dry_run: bool
+    verify: bool
+    replace: bool
+    follow: bool
+    jobs: int | None
 
 
 @dataclass(frozen=True)
@@ -41,9 +80,12 @@ class Options:
     name: str | None = None
     tags: Mapping[str, str] = field(default_factory=dict)
     params: Mapping[str, Any] = field(default_factory=dict)
+    owner: str | None = None
+    group: str | None = None
+    notes: str | None = None
+    status: Status | None = None
     start_time: float | None = None
     end_time: float | None = None
-    timezone: str | None = None
     include: Sequence[str] = field(default_factory=list)
     exclude: Sequence[str] = field(default_factory=list)
     rename: Mapping[str, str] = field(default_factory=dict)
@@ -53,10 +95,13 @@ class Options:
 
     format: str | None = None
     split: bool | None = None
+    join: bool | None = None
     step_key: str | None = None
     epoch_key: str | None = None
     time_key: str | None = None
-    pattern: str | None = None
+    pattern: Sequence[str] = field(default_factory=list)
+    timezone: str | None = None
+    encoding: str | None = None
     runs: Sequence[str] = field(default_factory=list)
     since: float | None = None
 
@@ -70,44 +115,38 @@ class Options:
     def parse(cls, **given: Any) -> Options:
         """Take options as a user writes them: times as text, one glob without a list, a path as `dest`."""
         given = {name: value for name, value in given.items() if value is not None}
-        if unknown := given.keys() - {option.name for option in fields(cls)}:
+        if unknown := given.keys() - _ANNOTATIONS.keys():
             raise UsageError(f"no such option: {', '.join(sorted(unknown))}")
         if isinstance(given.get("timezone"), tzinfo):
             given["timezone"] = str(given["timezone"])
-        for name, kind, words in _KINDS:
-            if name in given and not isinstance(given[name], kind):
-                raise UsageError(f"{name} must be {words}, not {type(given[name]).__name__}")
         zone = _zone(given.get("timezone"))
-        for name in given.keys() & {*TIME_OPTIONS, "since"}:
-            given[name] = _unix_time(given[name], zone, name)
-        for name in given.keys() & {"include", "exclude", "runs"}:
-            given[name] = [given[name]] if isinstance(given[name], str) else sorted(given[name])
-        if "dest" in given:
-            given["dest"] = os.fspath(given["dest"])
-        given["tags"] = {key: str(value) for key, value in given.get("tags", {}).items()}
-        options = cls(**given)
+        options = cls(**{name: _parsed(name, value, zone) for name, value in given.items()})
         options._check()
         return options
 
     def _check(self) -> None:
-        if self.start_time is not None and self.end_time is not None and self.end_time <= self.start_time:
-            raise UsageError("--end-time must be after --start-time")
-        if self.follow and self.dry_run:
-            raise UsageError("--follow writes as logs grow, so it cannot go with --dry-run")
-        if self.verify and not self.to:
-            raise UsageError("--verify needs --to, to know where the runs are")
-        if self.jobs is not None and self.jobs < 1:
-            raise UsageError("--jobs must be 1 or more")
-        if len(set(self.rename.values())) < len(self.rename) or not all(self.rename.values()):
-            raise UsageError("--rename needs a new name of its own for each metric")
+        slips = {
+            "--end-time must be after --start-time": self.start_time and self.end_time
+            and self.end_time <= self.start_time,
+            "--follow writes as logs grow, so it cannot go with --dry-run": self.follow and self.dry_run,
+            "--verify needs --to, to know where the runs are": self.verify and not self.to,
+            "--jobs must be 1 or more": self.jobs is not None and self.jobs < 1,
+            "--rename needs a new name of its own for each metric": len(set(filter(None, self.rename.values())))
+            < len(self.rename),
+            f"--status must be one of {', '.join(get_args(Status))}": self.status not in (None, *get_args(Status)),
+        }  # fmt: skip
+        for message in (message for message, is_slip in slips.items() if is_slip):
+            raise UsageError(message)
         try:
-            named_groups = self.pattern is None or re.compile(self.pattern).groupindex
+            codecs.lookup(self.encoding or "utf-8")
+            if not all(re.compile(pattern).groupindex for pattern in self.pattern):
+                raise UsageError(r"--pattern needs named groups, such as (?P<step>\d+) and (?P<loss>\S+)")
         except re.error as error:
             raise UsageError(f"--pattern is not a regular expression: {error}") from error
-        if not named_groups:
-            raise UsageError(r"--pattern needs named groups, such as (?P<step>\d+) and (?P<loss>\S+)")
+        except LookupError as error:
+            raise UsageError(f"--encoding {self.encoding!r} is not known; give one such as gbk or cp1252") from error
 
-    @property
+    @cached_property
     def zone(self) -> tzinfo | None:
         return _zone(self.timezone)
 
@@ -116,29 +155,66 @@ class Options:
         return Target(self.dest, self.project, self.entity, self.offline)
 
     def reading(self) -> Reading:
-        keys = (self.step_key, self.epoch_key, self.time_key)
-        return Reading(self.format, *keys, self.pattern, self.zone, self.artifacts)
+        shared = ("format", "step_key", "epoch_key", "time_key", "artifacts", "runs", "since", "encoding")
+        return Reading(
+            **{name: getattr(self, name) for name in shared}, timezone=self.zone, patterns=tuple(self.pattern)
+        )
 
-    def remembered(self) -> dict[str, Any]:
-        """The options that shape a run and differ from their defaults, as its mark keeps them."""
-        names = (*_SHAPING_OPTIONS, *READING_OPTIONS)
+    @cached_property
+    def choices(self) -> dict[str, Any]:
+        """Those that are given, as a run's mark keeps them."""
+        names = (*DESCRIBING, *DATING, *SHAPING, *READING)
         chosen = {name: getattr(self, name) for name in names if getattr(self, name) != getattr(_DEFAULTS, name)}
-        return chosen | {name: without_secrets(chosen[name]) for name in chosen.keys() & {"tags", "params"}}
+        # Runs that were joined stay so by their mark, and must not be joined with all others next time.
+        chosen = {name: value for name, value in chosen.items() if (name, value) != ("join", True)}
+        return chosen | {name: without_secrets(chosen[name]) for name in chosen.keys() & {"tags", "params", "notes"}}
 
-    def as_remembered(self, remembered: Mapping[str, Any]) -> Options:
-        return replace(self, **{name: remembered.get(name, getattr(_DEFAULTS, name)) for name in _SHAPING_OPTIONS})
+    def keeping(self, earlier: Mapping[str, Any], kinds: Sequence[str]) -> Options:
+        """With the earlier choices of these kinds, where none is given now. Tags and params add up."""
+        kept = {name: earlier[name] for name in kinds if name in earlier}
+        for name in kept.keys() & self.choices.keys():
+            kept[name] = kept[name] | self.choices[name] if name in ("tags", "params") else self.choices[name]
+        return replace(self, **kept) if kept else self
+
+    def without(self, names: Sequence[str]) -> Options:
+        given = [name for name in names if name in self.choices]
+        return replace(self, **{name: getattr(_DEFAULTS, name) for name in given}) if given else self
 
 
 _DEFAULTS = Options()
+_ANNOTATIONS = {option.name: str(option.type) for option in fields(Options)}
+
+
+def _parsed(name: str, value: Any, zone: tzinfo | None) -> Any:
+    """A value in the form that its field's annotation asks for."""
+    kind = _ANNOTATIONS[name].partition("[")[0].removesuffix(" | None")
+    if kind == "float":
+        return _unix_time(value, zone, name)
+    if kind == "Sequence":
+        several = [value] if isinstance(value, str) else list(value) if isinstance(value, Sequence | set) else [value]
+        return _checked(name, several if name == "pattern" else sorted(several, key=str), str, "text", each=True)
+    if kind == "Mapping":
+        pairs = _checked(name, value, Mapping, "a dict")
+        return {key: each if name == "params" else str(each) for key, each in pairs.items()}
+    if kind == "bool":
+        return bool(_checked(name, value, int, "true or false"))
+    value = os.fspath(value) if name == "dest" else value
+    return _checked(name, value, int, "a whole number") if kind == "int" else _checked(name, value, str, "text")
+
+
+def _checked(name: str, value: Any, kind: type, words: str, each: bool = False) -> Any:
+    for wrong in (one for one in (value if each else [value]) if not isinstance(one, kind)):
+        raise UsageError(f"{name} must be {words}, not {type(wrong).__name__}")
+    return value
 
 
 def flag(option: str) -> str:
     return "--" + {"tags": "tag", "params": "param", "format": "from"}.get(option, option).replace("_", "-")
 
 
-def shown(option: str, remembered: Mapping[str, Any]) -> str:
+def shown(option: str, choices: Mapping[str, Any]) -> str:
     """An option's value as a user would write it."""
-    match remembered.get(option):
+    match choices.get(option):
         case None:
             return "not given"
         case bool(on):
@@ -158,7 +234,7 @@ def _zone(name: str | None) -> tzinfo | None:
         return None
     from dateutil import tz
 
-    if zone := tz.gettz(name):
+    if zone := tz.gettz(_checked("timezone", name, str, "text")):
         return zone
     raise UsageError(f"--timezone {name!r} is not known; give a name such as UTC or Europe/Berlin")
 

@@ -13,33 +13,24 @@ from .model import SYSTEM_PREFIX, Floats, Ints, Series
 
 T = TypeVar("T")
 
-_SAMPLE = 64
-
-
-def is_telling(key: str, series: Series) -> bool:
-    """Whether two logs that agree in this metric are of one run. A counter or a constant shows nothing."""
-    if is_schedule(key):
-        return False
-    steps, values = series.step[:_SAMPLE] - series.step[0], series.value[:_SAMPLE]
-    if is_loss(key) or len(steps) < 3 or not steps[-1]:
-        return True
-    with np.errstate(all="ignore"):
-        return not np.allclose(values, values[0] + (values[-1] - values[0]) * steps / steps[-1], rtol=1e-6, atol=0)
-
 
 def _plainness(key: str) -> tuple[bool, int]:
     return key.lower().endswith(("total_loss", "loss/total")), -len(key)
 
 
 def main_metric(metrics: Mapping[str, Series]) -> str | None:
-    """The series that best shows how the training went: its loss, where there is one."""
+    return next(iter(by_importance(metrics)), None)
+
+
+def by_importance(metrics: Mapping[str, Series]) -> list[str]:
+    """The metrics that best show how the training went come first: its loss, where there is one."""
 
     def rank(key: str) -> tuple[int, ...]:
         count = len(metrics[key])
         is_curve = count > 1 and not is_schedule(key)
         return not key.startswith(SYSTEM_PREFIX), is_curve, is_training(key), is_loss(key), count, *_plainness(key)
 
-    return max(sorted(metrics), key=rank, default=None)
+    return sorted(sorted(metrics), key=rank, reverse=True)
 
 
 def per_layout(metrics: Mapping[str, Series], work: Callable[[Series], T]) -> dict[str, T]:

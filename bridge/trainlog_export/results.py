@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import logging
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from functools import lru_cache
 from typing import Any, Literal, TypeAlias
@@ -10,7 +12,9 @@ from typing import Any, Literal, TypeAlias
 from .errors import TrainlogError
 from .secrets import text_without_secrets
 
-Action: TypeAlias = Literal["created", "extended", "unchanged", "replaced", "conflict", "deleted", "planned", "failed"]
+Action: TypeAlias = Literal[
+    "created", "extended", "updated", "unchanged", "replaced", "conflict", "deleted", "planned", "failed"
+]
 
 
 @dataclass
@@ -44,6 +48,12 @@ class Result:
     verified: bool | None = None
     differences: list[str] = field(default_factory=list)
     error: str | None = None
+    reason: str = ""
+    why_joined: list[str] = field(default_factory=list)
+    split: str | None = None
+    resembles: list[str] = field(default_factory=list)
+    left_behind: list[str] = field(default_factory=list)
+    not_compared: list[str] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:
@@ -60,8 +70,19 @@ class PassedOver:
 
     source: str
     reason: str
-    is_copy: bool = False
-    """Its run comes from another of the sources."""
+
+
+@dataclass
+class Report:
+    """Everything that a call has to say."""
+
+    results: list[Result] = field(default_factory=list)
+    passed_over: list[PassedOver] = field(default_factory=list)
+    skipped: Counter[str] = field(default_factory=Counter)
+    left_behind: list[str] = field(default_factory=list)
+    """What the sources hold that belongs to no run, counted and by name."""
+    destination: str | None = None
+    how_to_view: Sequence[str] = ()
 
 
 # A search passes over thousands of files for the same few reasons.

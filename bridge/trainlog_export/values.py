@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -24,3 +25,8 @@ def flatten(nested: Mapping[str, Any], separator: str = ".") -> dict[str, Any]:
 
     visit("", nested)
     return flat
+
+
+def short_hash(content: bytes | str) -> str:
+    data = content.encode(errors="surrogatepass") if isinstance(content, str) else content
+    return hashlib.sha256(data).hexdigest()[:16]

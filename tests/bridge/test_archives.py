@@ -66,7 +66,7 @@ def test_members_stay_in_the_scratch_folder(tmp_path):
 
 
 def test_expansion_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr("trainlog_export.expansion.ALWAYS_ALLOWED_BYTES", 0)
+    monkeypatch.setattr("trainlog_export.files.compression.ALWAYS_ALLOWED_BYTES", 0)
     content = b"Step 1 | loss:1.0 \n" * 500_000
     Path("dense.txt.bz2").write_bytes(bz2.compress(content))
     with zipfile.ZipFile("dense.zip", "w", zipfile.ZIP_BZIP2) as zipped:

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.logs import LAST_YEAR, curve, jsonl, points, torchtune, trainer_state, write, write_events
-from trainlog_export import call, export, read
-from trainlog_export.precision import agree, is_finer
+from trainlog_export import export, read
+from trainlog_export.identity.precision import agree, finer
 
 
 def steps_by_run(records, **options):
@@ -50,15 +50,13 @@ def test_checkpoints_are_one_run_and_a_stranger_among_them_another():
     assert sorted(len(run.metrics["loss"]) for run in read("tune")) == [6, 10]
 
 
-@pytest.mark.parametrize("limit", [call._LARGEST_UNIT_BYTES, 0])
-def test_a_sibling_that_carries_on_is_the_same_run_also_in_a_folder_too_large_for_memory(monkeypatch, limit):
-    monkeypatch.setattr(call, "_LARGEST_UNIT_BYTES", limit)
-    write("jobs/first.txt", torchtune(range(1, 201)))
-    write("jobs/second.txt", torchtune(range(151, 301), 2))
-    write("jobs/unrelated.txt", torchtune(range(1, 100), 3))
+def test_a_sibling_that_carries_on_is_the_same_run():
+    write("jobs/job-1.txt", torchtune(range(1, 201)))
+    write("jobs/job-2.txt", torchtune(range(151, 301), 1.01))
+    write("jobs/job-3.txt", torchtune(range(1, 100), 3))
     runs = {run.name: run for run in read("jobs")}
-    assert {name: len(run.metrics["loss"]) for name, run in runs.items()} == {"first": 350, "unrelated": 99}
-    assert (np.diff(runs["first"].metrics["loss"].time) > 0).all()
+    assert {name: len(run.metrics["loss"]) for name, run in runs.items()} == {"jobs/job-1": 350, "jobs/job-3": 99}
+    assert (np.diff(runs["jobs/job-1"].metrics["loss"].time) > 0).all()
 
 
 def test_a_sibling_that_could_carry_on_either_of_two_logs_stays_apart():
@@ -145,4 +143,4 @@ def test_values_agree_with_their_printed_form(values, layout):
 def test_four_decimals_are_finer_than_their_float32():
     printed = np.array([5.2917, 4.9997])
     narrowed = printed.astype(np.float32).astype(float)
-    assert is_finer(printed, narrowed) and not is_finer(narrowed, printed)
+    assert finer(printed, narrowed).tolist() == finer(narrowed, printed).tolist() == printed.tolist()

@@ -19,7 +19,7 @@ def test_reading_a_file_another_way_never_doubles_its_points():
     assert actions(split=False) == ["conflict"]
     assert actions(split=False, replace=True) == ["replaced"]
     assert [len(run.metrics["loss"]) for run in read("board")] == [5]
-    assert actions() == ["conflict"] * 2
+    assert actions() == ["unchanged"]
     assert actions(replace=True) == ["created", "replaced"]
     assert sorted(len(run.metrics["loss"]) for run in read("board")) == [2, 3]
     assert actions(step_key="tokens") == ["conflict"]

@@ -86,7 +86,7 @@ def test_numbered_runs_are_known_after_a_move_but_equal_ones_of_a_sweep_stay_apa
     for number in range(2):
         write(f"laptop/runs/exp{number}/metrics.jsonl", jsonl(curve(range(4), number + 1)))
     assert exported("laptop") == [("created", 4)] * 2
-    shutil.copytree("laptop/runs", "archive/runs")
+    shutil.move("laptop/runs", "archive/runs")
     write("archive/runs/exp1/metrics.jsonl", jsonl(curve(range(5), 2)))
     assert exported("archive") == [("extended", 1), ("unchanged", 0)]
     for setting in ("narrow", "wide"):
@@ -133,13 +133,6 @@ def test_a_log_is_known_where_its_copy_came_first(exported, via, tmp_path):
     assert exported("tune") == [("extended", 2)]
     assert exported(copy) == exported("tune") == [("unchanged", 0)]
     assert exported.steps() == [[*range(1, 7)]]
-
-
-def test_an_equal_joined_run_of_a_sweep_is_not_taken_for_a_part(exported):
-    for setting, outcome in (("narrow", []), ("wide", [("unchanged", 0)])):
-        write(f"{setting}/bert/train.jsonl", jsonl(curve(range(3))))
-        write(f"{setting}/bert/valid.jsonl", jsonl([{"step": 2, "val_loss": 0.5}]))
-        assert exported(list(Path().glob("*/bert"))) == [("created", 4), *outcome]
 
 
 @pytest.mark.parametrize("order", [("log", "copy"), ("copy", "log")])

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.support.logs import curve, jsonl, trainer_state, write
 from trainlog_export import SourceError, read
-from trainlog_export.names import allowed_names
+from trainlog_export.adapt.names import allowed_names
 from trainlog_export.sink import NameRules
 
 RULES = NameRules(refused=r"[^/\w.\- ]", length=20, reserved=r"_step|mlflow\..*", as_files=True)

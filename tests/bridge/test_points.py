@@ -4,10 +4,11 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trainlog_export.mark import Mark, content_digest, times_checksum
-from trainlog_export.model import Series
+from trainlog_export.identity.fingerprint import Origin, fingerprint_of, points_digest
+from trainlog_export.model import Run, Series
 from trainlog_export.points import pair_rows
 from trainlog_export.records import Records
+from trainlog_export.sync.mark import Mark, times_checksum
 
 ROWS = st.lists(st.tuples(st.integers(-2, 2), st.integers(0, 2)))
 
@@ -35,10 +36,12 @@ def test_records_keep_every_value_at_its_step(rows):
 
 def test_digests_of_format_1_never_change():
     metrics = {"loss": Series(np.array([1, 2, 3]), np.array([0.5, -np.nan, np.inf]), np.array([1.0, 2.5, 4.0]))}
-    assert content_digest(metrics, {"loss": 2}) == "f81328b75343cf36203387a09d3c5221"
+    assert points_digest(metrics, {"loss": 2}) == "f81328b75343cf36203387a09d3c5221"
     assert times_checksum(metrics) == "aa2d70f1da72b78b"
 
 
 def test_a_mark_survives_its_text():
-    mark = Mark("name:é", {"loss": 2}, "d", "x", "estimated", 0.0, 1.5, options={"name": "a"})
+    run = Run({"loss": Series(np.arange(9), 1 / np.arange(1, 10), np.arange(9.0))}, params={"lr": 1}, time="recorded")
+    fingerprint = fingerprint_of(run, (Origin("é", "csv", "~/é", "1", "2", "3"),), ("wandb:a",), 0)
+    mark = Mark(fingerprint, (0.0, 1.5), "recorded", choices={"name": "a"}, replaces=("x",))
     assert mark.text().isascii() and Mark.parse(mark.text()) == mark

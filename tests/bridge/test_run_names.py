@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.logs import curve, jsonl, trainer_state, write
 from trainlog_export import read
-from trainlog_export.run_names import name_from_path
+from trainlog_export.discover.paths import name_from_path
 
 
 @pytest.mark.parametrize(
@@ -25,14 +25,14 @@ def test_a_run_is_named_after_the_telling_part_wherever_the_search_starts(tmp_pa
     assert [run.name for source in (tmp_path, file.parent, file) for run in read(source)] == [name] * 3
 
 
-def test_runs_of_one_name_get_what_tells_them_apart():
+def test_a_name_that_is_taken_gets_more_of_the_path_or_a_number():
     for number, path in enumerate(["a/2024/bert", "b/2024/bert", "solo"]):
         write(f"{path}/metrics.jsonl", jsonl(curve(range(3), number + 1)))
     for step in (2, 4):
         write(f"shared/checkpoint-{step}/trainer_state.json", trainer_state(curve(range(1, step + 1), step)))
-    write("twice.jsonl", jsonl(curve(range(3)) + curve(range(3), 2)))
+    write("twice.jsonl", jsonl(curve(range(3), 7) + curve(range(3), 8)))
     assert sorted(run.name for run in read(".")) == [
-        *("a/bert", "b/bert", "shared/checkpoint-2", "shared/checkpoint-4", "solo", "twice", "twice-2")
+        *("2024/bert", "bert", "shared", "shared-2", "solo", "twice", "twice-2")
     ]
 
 

@@ -1,6 +1,7 @@
 """The behaviour that every source and sink must show, as pytest suites. docs/plugins.md has examples."""
 
-from .sinks import LAST_YEAR, Bench, SinkConformance, losses
+from .bench import LAST_YEAR, Bench, losses
+from .sinks import SinkConformance
 from .sources import Sample, SourceConformance
 
 __all__ = ["LAST_YEAR", "Bench", "Sample", "SinkConformance", "SourceConformance", "losses"]

@@ -7,14 +7,10 @@ Subclass `SinkConformance` in a test module and give it a `destination` fixture:
 from __future__ import annotations
 
 import io
-import json
 import math
 import os
 import shutil
-import uuid
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -24,19 +20,15 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from .. import api, registry
-from ..call import Listener
-from ..fit import as_stored, fit
-from ..mark import Mark, key_of, name_identity
+from ..adapt.limits import fit
+from ..identity.fingerprint import Fingerprint, Origin
 from ..model import Artifact, Histogram, Image, Media, Run, Series
-from ..options import Options
-from ..results import Result
-from ..sink import Sink, Stored, Write
-from ..verify import differences
+from ..sink import Write
+from ..sync.mark import Mark, key_of
+from ..sync.match import compared
+from ..sync.verify import differences
+from .bench import LAST_YEAR, Bench, Record, losses
 
-Record = Mapping[str, float]
-
-LAST_YEAR = 1_700_000_000.0
 _PIXEL = bytes.fromhex(
     "89504e470d0a1a0a0000000d49484452000000010000000108000000003a7e9b55"
     "0000000a49444154789c636800000082008177cd72b60000000049454e44ae426082"
@@ -45,86 +37,6 @@ _ODD_NAMES = (
     *("memory (GiB)", "memory [GiB]", "Loss", "a", "a/b", "../../up", "/root", "x//y/", "损失", "é", "it's; DROP--"),
     *("50% `x`", "_wandb", "long" * 80 + "1", "long" * 80 + "2"),
 )
-
-
-def losses(steps: Iterable[int], scale: float = 1) -> list[Record]:
-    return [{"step": step, "loss": scale / (step + 3), "lr": 0.5} for step in steps]
-
-
-class Bench:
-    """A log, a destination, and the destination's own view of the runs made from that log."""
-
-    def __init__(self, folder: Path, destination: Mapping[str, Any]) -> None:
-        self.folder, self.destination = folder, {"project": "conformance", **destination}
-        self.name = f"model-{uuid.uuid4().hex[:8]}x"
-        self.path = folder / self.name / "metrics.jsonl"
-
-    def log(self, records: Sequence[Record], modified: float = LAST_YEAR, path: Path | None = None) -> None:
-        path = path or self.path
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text("".join(json.dumps(record) + "\n" for record in records))
-        os.utime(path, (modified, modified))
-
-    def export_all(self, source: Path | None = None, **options: Any) -> list[Result]:
-        return api.export(source or self.path, **self.destination, **options)
-
-    def export(self, source: Path | None = None, **options: Any) -> Result:
-        (result,) = self.export_all(source, **options)
-        return result
-
-    def expect(self, action: str, new_points: int | None = None, source: Path | None = None, **options: Any) -> Result:
-        result = self.export(source, verify=True, **options)
-        assert (result.action, result.error, result.differences, result.verified) == (action, None, [], True)
-        assert new_points in (None, result.new_points)
-        return result
-
-    @property
-    def project(self) -> str:
-        return str(self.destination["project"])
-
-    @contextmanager
-    def sink(self) -> Iterator[Sink]:
-        with closing(registry.open_sink(self.destination["to"], Options.parse(**self.destination).target)) as sink:
-            yield sink
-
-    def stored(self) -> list[Stored]:
-        with self.sink() as sink:
-            return [each for each in sink.find(self.project, key_of(name_identity(self.name))) if not each.deleted]
-
-    def runs(self) -> list[Run]:
-        with self.sink() as sink:
-            return [sink.read(self.project, each) for each in self.stored()]
-
-    def times(self) -> dict[int, float]:
-        (run,) = self.runs()
-        return dict(zip(run.metrics["loss"].step.tolist(), run.metrics["loss"].times.tolist(), strict=True))
-
-    def assert_holds(self, records: Sequence[Record], names: Mapping[str, str] | None = None) -> None:
-        """One complete run with exactly these points, exact repeats aside."""
-        (run,), (stored,) = self.runs(), self.stored()
-        given = {(key, record["step"], repr(record[key])) for record in records for key in record.keys() - {"step"}}
-        with self.sink() as sink:
-            expected = Counter(
-                ((names or {}).get(key, key), step, repr(as_stored(np.array([float(value)]), sink.limits)[0]))
-                for key, step, value in given
-            )
-            found = Counter(
-                (key, step, repr(value))
-                for key, series in run.metrics.items()
-                for step, value in zip(series.step.tolist(), as_stored(series.value, sink.limits), strict=True)
-            )
-        assert found == expected
-        assert stored.complete
-
-    def overwrite(self, run: Run) -> None:
-        """Put other content under the stored run's mark, as someone behind our back would."""
-        (old,) = self.stored()
-        with self.sink() as sink:
-            write = Write(self.project, key_of(name_identity(self.name)), old.mark, run, run, replaces=old)
-            new_id = sink.write(write)
-            assert not sink.flush()
-            if new_id != old.id:
-                sink.remove(self.project, old)
 
 
 _VALUES = st.sampled_from([math.nan, math.inf, -math.inf, 0.0, 1.5]) | st.floats(-1e6, 1e6, width=32).filter(bool)
@@ -207,17 +119,41 @@ class SinkConformance:
         assert (second.id, second.name) != (first.id, first.name)
         assert sorted(run.points for run in bench.runs()) == [8, 12]
 
-    def test_equal_runs_of_a_sweep_stay_two(self, bench: Bench) -> None:
-        for sweep in ("narrow", "wide"):
-            bench.log(losses(range(4)), path=bench.folder / sweep / bench.name / "metrics.jsonl")
+    def test_runs_of_one_name_that_begin_alike_stay_two(self, bench: Bench) -> None:
+        narrow, wide = (bench.folder / sweep / bench.name / "metrics.jsonl" for sweep in ("narrow", "wide"))
+        bench.log(losses([0, 1]), path=narrow)
+        bench.log(losses([0]), path=wide)
         first = bench.export_all(bench.folder)
         assert [(each.name, each.action) for each in first] == [
-            (f"narrow/{bench.name}", "created"),
+            (bench.name, "created"),
             (f"wide/{bench.name}", "created"),
         ]
-        bench.log(losses(range(6)), path=bench.folder / "narrow" / bench.name / "metrics.jsonl")
+        bench.log(losses([0]) + losses([1, 2], scale=2), path=wide)
         second = {each.id: each.action for each in bench.export_all(bench.folder)}
-        assert second == {first[0].id: "extended", first[1].id: "unchanged"}
+        assert second == {first[0].id: "unchanged", first[1].id: "extended"}
+
+    def test_a_renamed_folder_is_the_same_run(self, bench: Bench) -> None:
+        bench.log(losses(range(5)))
+        created = bench.expect("created")
+        renamed = bench.path.parent.rename(bench.folder / "renamed")
+        assert bench.expect("unchanged", 0, renamed).id == created.id
+        bench.log(losses(range(6)), path=renamed / "metrics.jsonl")
+        assert bench.expect("extended", 2, renamed).id == created.id
+        bench.assert_holds(losses(range(6)))
+
+    def test_a_description_changes_in_place_and_stays(self, bench: Bench) -> None:
+        bench.log(losses(range(4)))
+        created = bench.expect("created", tags={"kept": "1"})
+        chosen: dict[str, Any] = {"owner": "team-a", "group": "sweep", "notes": "Too small", "status": "failed"}
+        assert bench.expect("updated", 0, tags={"paper": "yes"}, **chosen).id == created.id
+        bench.log(losses(range(5)))
+        bench.expect("extended", 2)
+        (run,) = bench.runs()
+        assert {name: getattr(run, name) for name in chosen} == chosen
+        assert (run.tags["kept"], run.tags["paper"]) == ("1", "yes")
+        assert bench.expect("updated", 0, name="another name").name == "another name"
+        assert [each.name for each in bench.stored()] == [bench.expect("unchanged", 0).name] == ["another name"]
+        bench.assert_holds(losses(range(5)))
 
     def test_other_options_conflict_until_replace(self, bench: Bench) -> None:
         bench.log(losses(range(4)))
@@ -230,6 +166,9 @@ class SinkConformance:
         bench.expect("replaced", replace=True, **options)
         bench.assert_holds(losses(range(4)), {"loss": "error"})
         bench.expect("unchanged", **options)
+        bench.log(losses(range(5)))
+        bench.expect("extended", 2)
+        bench.assert_holds(losses(range(5)), {"loss": "error"})
 
     def test_an_unfinished_last_value_is_put_right(self, bench: Bench) -> None:
         path = bench.path.with_name("log.txt")
@@ -245,20 +184,21 @@ class SinkConformance:
         assert bench.export(dry_run=True).action == "planned"
         assert not bench.stored()
 
-    def test_an_interrupted_write_is_finished_by_the_next_call(self, bench: Bench) -> None:
-        def interrupt(size: float) -> None:
-            done.append(size)
-            if sum(done) > bench.path.stat().st_size * 0.51:  # the first half of the work is reading
-                raise KeyboardInterrupt
-
-        for records in (losses(range(1500)), losses(range(3000))):
-            bench.log(records)
-            done: list[float] = []
+    @pytest.mark.parametrize("share", [0.05, 0.4, 0.7, 0.95])
+    def test_an_interrupted_write_is_finished_by_the_next_call(self, bench: Bench, share: float) -> None:
+        # A twin that is left alone shows how long each write is, so that the other is stopped well inside it.
+        twin = Bench(bench.folder, bench.destination)
+        twin.log(losses(range(2), scale=3), path=bench.folder / "first" / "log.jsonl")
+        twin.export(bench.folder / "first")
+        for count in (1500, 3000):
+            twin.log(losses(range(count), scale=2))
+            bench.log(losses(range(count)))
+            calls = twin.export_until(None)
             with pytest.raises(KeyboardInterrupt):
-                api.run([str(bench.path)], Options.parse(**bench.destination), Listener(progress=interrupt), None)
+                bench.export_until(max(int(calls * share), 1))
             os.utime(bench.path)
             assert bench.export(verify=True).verified
-            bench.assert_holds(records)
+            bench.assert_holds(losses(range(count)))
 
     @pytest.mark.parametrize("change", ["value", "removed", "added", "time", "param"])
     def test_verify_catches_a_change_behind_our_back(self, bench: Bench, change: str) -> None:
@@ -305,16 +245,17 @@ class SinkConformance:
             start=LAST_YEAR - 1,
             end=LAST_YEAR + 4,
         )
-        mark = Mark("name:" + "long " * 4000, {}, "", "", "recorded", LAST_YEAR - 1, LAST_YEAR + 4)
+        fingerprint = Fingerprint((Origin(bench.name, "long " * 4000),), {}, "")
+        mark = Mark(fingerprint, (LAST_YEAR - 1, LAST_YEAR + 4), "recorded")
         with bench.sink() as sink:
             sink.prepare()
-            want, limits = fit(source, sink.limits, {}).run, sink.limits
-            sink.write(Write(bench.project, key_of(name_identity(bench.name)), mark.text(), want, want))
+            want, limits = fit(source, sink.limits, {})[0], sink.limits
+            sink.write(Write(bench.project, key_of(fingerprint), mark.text(), want, want))
             assert not sink.flush()
         with bench.sink() as sink:
             (stored,) = bench.stored()
             have = sink.read(bench.project, stored)
-            assert differences(want, have, mark, "same", limits, tags=True) == []
+            assert differences(want, have, compared(want, {}, have, False, limits), mark, is_whole=True) == []
         assert (stored.mark, stored.name) == (mark.text(), bench.name)
         assert (have.notes, have.owner, have.group, have.status) == ("Two\nlines", "team-a", "sweep", "failed")
 

@@ -24,6 +24,8 @@ _HYPERPARAMETER = re.compile(
 _NOT_ARGUMENTS = re.compile(r"_.*|distributed_state|deepspeed_plugin|hf_deepspeed_config")
 _COPYING_SECONDS = 3600
 """Files that were copied together may lie this far apart."""
+_SAME_COPY_SECONDS = 5
+"""Small neighbours in one copy lie closer than this."""
 
 
 def add_settings(runs: list[Run], log: File, folders: Sequence[Neighbours]) -> None:
@@ -49,7 +51,8 @@ def add_settings(runs: list[Run], log: File, folders: Sequence[Neighbours]) -> N
 def _doubt(name: str, settings: File, log: File, neighbours: Neighbours, runs: int) -> str | None:
     """Why the file may not hold the settings of this log's job."""
     if name in FRAMEWORK_SETTINGS:
-        return None if neighbours.is_last_job(log) else "a later job has written over"
+        is_older = settings.modified + _SAME_COPY_SECONDS < log.modified
+        return None if is_older or neighbours.is_last_job(log) else "a later job has written over"
     if runs > 1 or len(neighbours.jobs_like(log)) > 1:
         return "several jobs share"
     # The log's own clock would not do here: a copy or a checkout gives both files a new time.

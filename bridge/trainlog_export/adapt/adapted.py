@@ -1,0 +1,60 @@
+"""Takes a draft through the user's choices and a destination's limits."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from ..assemble.draft import Draft
+from ..assemble.timing import with_user_times
+from ..discover.paths import with_tilde
+from ..identity.comparison import aliases_in
+from ..identity.fingerprint import Fingerprint
+from ..model import Run
+from ..options import Options
+from ..sink import Limits
+from .choices import shaped
+from .limits import fit
+
+PROVENANCE = "trainlog."
+
+
+@dataclass(frozen=True)
+class Adapted:
+    run: Run
+    source: Fingerprint
+    options: Options
+    """Those that shaped it: the ones given now, and earlier choices that stay."""
+    metric_names: dict[str, str]
+    """For each metric of the source that is wanted, its name in `run`."""
+    aliases: dict[str, list[str]]
+    """For each metric of `run`, its names in the source and in the trackers."""
+    changed_names: dict[str, dict[str, str]]
+    """By kind, the names that the destination refuses, and what they became."""
+    losses: Counter[str]
+
+
+def adapt(
+    draft: Draft,
+    options: Options,
+    limits: Limits,
+    changed_names: Mapping[str, Mapping[str, str]],
+    stored: Run | None = None,
+) -> Adapted:
+    """`changed_names` and `stored` are what an earlier export of the run left."""
+    run = with_user_times(draft, options.start_time, options.end_time)
+    tags = run.tags | _provenance(run, draft.fingerprint.ids)
+    run = replace(run, tags=tags, source=with_tilde(run.source), step_key=(stored or run).step_key)
+    wanted, names = shaped(run, options, options.to)
+    fitted, changed, losses = fit(wanted, limits, changed_names, stored)
+    final = {key: changed.get("metrics", {}).get(name, name) for key, name in names.items()}
+    aliases = {final[key]: others for key, others in aliases_in(run).items() if key in final}
+    return Adapted(fitted, draft.fingerprint, options, final, aliases, changed, losses)
+
+
+def _provenance(run: Run, ids: tuple[str, ...]) -> dict[str, str]:
+    """Tags that say how the run was come by. Those of a first export travel on with it."""
+    tags = {"time": run.time, "anchor": run.anchor, "format": run.format, "parent_id": run.parent}
+    tags |= {"source_id": next(iter(ids), run.id), "step": None if run.step_from == "step" else run.step_from}
+    return {PROVENANCE + name: run.tags.get(PROVENANCE + name, value) for name, value in tags.items() if value}

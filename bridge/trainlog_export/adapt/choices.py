@@ -1,0 +1,82 @@
+"""Applies the user's choices and the framework's live names to a run."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from ..errors import SourceError
+from ..identity.comparison import aliases_in
+from ..model import Ints, LiveStyle, Run, Series
+from ..options import Options
+from ..points import is_increasing, occurrences, selected
+
+
+def shaped(run: Run, options: Options, sink_name: str | None) -> tuple[Run, dict[str, str]]:
+    """The run as the user wants it, and the name that each metric now has."""
+    style = LiveStyle() if options.keep_names else run.live.get(sink_name or "", LiveStyle())
+    skipped, aliases, choices = Counter(run.skipped), aliases_in(run), options.choices
+    kept = {key: series for key, series in run.metrics.items() if _is_wanted(aliases[key], options)}
+    skipped["points of excluded metrics"] = run.points - sum(map(len, kept.values()))
+    if options.last_per_step:
+        latest = selected(kept, _last_of_each_step)
+        skipped["earlier values of a step"] = sum(len(kept[key]) - len(latest[key]) for key in kept)
+        kept = latest
+
+    renamed = {key: new for key in kept if (new := _renamed(aliases[key], options))}
+    # A metric with several points is no summary, whatever its name.
+    summary = {key: kept.pop(key).value.item() for key in style.summary - renamed.keys() if len(kept.get(key, "")) == 1}
+    names = {key: renamed.get(key) or style.names.get(key, key) for key in kept}
+    _keep_apart(names, renamed)
+    media = [each for each in run.media if _is_wanted([each.key], options)]
+    skipped["excluded media"] = len(run.media) - len(media)
+    if not options.artifacts:
+        skipped["artifacts"] += len(run.artifacts)
+    return replace(
+        run,
+        metrics={names[key]: series for key, series in kept.items()},
+        params=run.params | choices.get("params", {}),
+        tags=run.tags | choices.get("tags", {}),
+        **{name: choices[name] for name in ("owner", "group", "notes", "status") if name in choices},
+        summary=run.summary | dict(sorted(summary.items())),
+        media=[replace(each, key=options.rename.get(each.key, each.key)) for each in media],
+        artifacts=run.artifacts if options.artifacts else [],
+        skipped=+skipped,
+        unfinished=names.get(run.unfinished or ""),
+        sampled=frozenset(names[key] for key in run.sampled if key in names),
+    ), names
+
+
+def check_any_left(source: Run, wanted: Run) -> None:
+    if source.metrics and not wanted.metrics and not wanted.summary:
+        raise SourceError(f"--include and --exclude leave none of its metrics: {', '.join(list(source.metrics)[:8])}")
+
+
+def _is_wanted(names: Sequence[str], options: Options) -> bool:
+    def matches(globs: Iterable[str]) -> bool:
+        return any(name == glob or fnmatchcase(name, glob) for glob in globs for name in names)
+
+    return (not options.include or matches(options.include)) and not matches(options.exclude)
+
+
+def _renamed(names: Sequence[str], options: Options) -> str | None:
+    return next((options.rename[name] for name in names if name in options.rename), None)
+
+
+def _keep_apart(names: dict[str, str], renamed: dict[str, str]) -> None:
+    """Two metrics never get one name. The first to be logged keeps it, so that this holds as a log grows."""
+    owners: dict[str, str] = {}
+    for key, name in names.items():
+        if name in owners and (key in renamed or owners[name] in renamed):
+            raise SourceError(f"--rename would make one metric, {name!r}, of {owners[name]!r} and {key!r}")
+        while name in owners:
+            name = key if key not in owners and name != key else f"{name}_"
+        names[key], owners[name] = name, key
+
+
+def _last_of_each_step(series: Series) -> slice | Ints:
+    return slice(None) if is_increasing(series.step) else np.flatnonzero(occurrences(series.step[::-1])[::-1] == 0)

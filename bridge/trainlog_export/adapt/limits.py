@@ -1,0 +1,129 @@
+"""Fits a run to a sink's limits, counting what is lost."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..assemble.timing import span_of
+from ..identity.precision import as_float32
+from ..model import Floats, Ints, Run, Series, is_system_metric
+from ..points import bits, group_numbers, is_increasing, milliseconds, occurrences, per_layout, retimed, selected
+from ..sink import Limits
+from ..values import flatten
+from .files import with_files_fitted
+from .names import allowed_name, allowed_names, names_in, with_names
+
+_LARGEST = np.finfo(np.float64).max
+
+
+def fit(
+    run: Run, limits: Limits, earlier: Mapping[str, Mapping[str, str]], stored: Run | None = None
+) -> tuple[Run, dict[str, dict[str, str]], Counter[str]]:
+    """The run, the names that had to change by kind (`metrics`, `params`, `tags`, ...), and the losses.
+
+    `earlier` are the changed names of the last export, and `stored` what it left: names in use keep their owners.
+    """
+    losses: Counter[str] = Counter()
+    run = replace(run, name=allowed_name(run.name, limits.run_names), skipped=Counter(run.skipped))
+    if not limits.summary:
+        run = _without_summary(run)
+    if limits.text_params:
+        run.params = {key: str(value) for key, value in flatten(run.params).items()}
+    run.params = {key: _cut(value, limits.param_length, losses) for key, value in run.params.items()}
+    run.tags = {key: _cut(value, limits.tag_length, losses) for key, value in run.tags.items()}
+    run.notes = _cut(run.notes, limits.tag_length, losses)
+    run = with_files_fitted(run, limits)
+
+    unsafe_in_paths = "|".join(filter(None, [r"\\|(?<=^[A-Za-z]):", limits.artifact_names.refused]))
+    rules = {
+        "metrics": limits.metric_names,
+        "params": limits.param_names,
+        "tags": limits.param_names,
+        "artifacts": replace(limits.artifact_names, refused=unsafe_in_paths, as_files=True),
+    }
+    names = {}
+    for kind, named in names_in(run).items():
+        changed = earlier.get(kind, {})
+        in_use = {name: name for name in set(names_in(stored or Run())[kind]) - set(changed.values())} | dict(changed)
+        taken = [run.step_key] if limits.rows and kind == "metrics" else []
+        names[kind] = {old: new for old, new in allowed_names(named, rules[kind], in_use, taken).items() if new != old}
+    if run.project and (project := allowed_name(run.project, limits.project_names)) != run.project:
+        names["projects"] = {run.project: project}
+    run = with_names(run, names)
+    run.metrics = _fitted_points(run.metrics, limits, losses)
+    return run, {kind: changed for kind, changed in names.items() if changed}, +losses
+
+
+def as_stored(values: Floats, limits: Limits) -> Floats:
+    """The values that a sink keeps for these."""
+    if limits.float32:
+        values = as_float32(values)
+    return np.clip(values, -_LARGEST, _LARGEST) + 0.0 if limits.sql_floats else values
+
+
+def _cut(value: Any, length: int | None, losses: Counter[str]) -> Any:
+    if length is None or not isinstance(value, str) or len(value) <= length:
+        return value
+    losses["long values cut"] += 1
+    return value[:length]
+
+
+def _without_summary(run: Run) -> Run:
+    """A summary number becomes a point at the last step, as live integrations log it. It must be final for that."""
+    last_step = max(
+        (series.step.max() for key, series in run.metrics.items() if not is_system_metric(key, series)), default=0
+    )
+    step, time = np.array([last_step], np.int64), np.array([span_of(run)[1]], np.float64)
+    metrics, tags = dict(run.metrics), dict(run.tags)
+    for key, value in flatten(run.summary).items():
+        name = f"summary/{key}" if key in metrics else key
+        is_number = isinstance(value, float) or (type(value) is int and abs(value) <= 2**53)
+        if is_number and name not in metrics and run.status != "running":
+            metrics[name] = Series(step, np.array([value], np.float64), time)
+        else:
+            tags.setdefault(f"summary.{key}", str(value))
+    return replace(run, metrics=metrics, tags=tags, summary={})
+
+
+def _fitted_points(metrics: dict[str, Series], limits: Limits, losses: Counter[str]) -> dict[str, Series]:
+    increasing = per_layout(metrics, lambda series: is_increasing(series.step))
+    irregular = {key: series for key, series in metrics.items() if not increasing[key]}
+    if limits.milliseconds:
+        for key, series in irregular.items():
+            first = occurrences(series.step, bits(as_stored(series.value, limits)), milliseconds(series.times)) == 0
+            irregular[key] = series[first]
+            losses["repeats within one millisecond"] += len(series) - int(first.sum())
+    if limits.step_order:
+        irregular = selected(irregular, lambda series: np.argsort(series.step, kind="stable"))
+        hidden = sum(int((series.step[1:] == series.step[:-1]).sum()) for series in irregular.values())
+        losses["values stored but hidden by a later one at their step"] = hidden
+    metrics = metrics | irregular
+    if limits.rows:
+        metrics |= _with_row_times({k: s for k, s in metrics.items() if not is_system_metric(k, s)}, losses)
+    for series in metrics.values():
+        if limits.float32:
+            losses["values rounded to float32"] += int((bits(as_float32(series.value)) != bits(series.value)).sum())
+        if limits.sql_floats:
+            losses["infinities stored as the largest double"] += int(np.isinf(series.value).sum())
+    return metrics
+
+
+def _with_row_times(metrics: dict[str, Series], losses: Counter[str]) -> dict[str, Series]:
+    """Give the points that share a row the earliest of their times."""
+    layouts = list({(id(series.step), id(series.time)): series for series in metrics.values()}.values())
+    if len(layouts) < 2:
+        return metrics
+    steps: Ints = np.concatenate([series.step for series in layouts])
+    row, _ = group_numbers([steps, np.concatenate([occurrences(series.step) for series in layouts])])
+    row_times = np.full(row.max() + 1, np.inf)
+    np.minimum.at(row_times, row, np.concatenate([series.times for series in layouts]))
+    pieces = np.split(row_times[row], np.cumsum([len(series) for series in layouts[:-1]]))
+    times = {(id(series.step), id(series.time)): piece for series, piece in zip(layouts, pieces, strict=True)}
+    moved = retimed(metrics, lambda series: times[id(series.step), id(series.time)])
+    losses["points given the time of their row"] = sum(int((moved[k].times != metrics[k].times).sum()) for k in metrics)
+    return moved

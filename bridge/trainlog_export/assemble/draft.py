@@ -1,0 +1,54 @@
+"""A run on its way through the bridge, with what is known of where it came from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias
+
+from ..discover.entry import Entry
+from ..identity.fingerprint import Fingerprint
+from ..identity.rule import Reason
+from ..model import Run
+from ..options import Options
+
+Arrival: TypeAlias = tuple[float, Literal["reached", "written"]]
+"""Under `--follow`: at this time a new checkpoint reached the last of the new points, or all of them were written."""
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    run: Run
+    fingerprint: Fingerprint
+    entries: tuple[Entry, ...]
+    """Everything that it was made from, the leading item first."""
+    options: Options
+    """Those that apply to this run."""
+    modified: float | None = None
+    """When its file was last written."""
+    has_span: bool = True
+    """False where points are 1 ms apart for want of anything better."""
+    opening: str = ""
+    """How the leading item's file begins, as `growth.fingerprint` gives it."""
+    trainings: int = 1
+    """How many that file holds under this name."""
+    joins: tuple[Reason, ...] = ()
+    arrival: Arrival | None = None
+    homes: frozenset[str] = frozenset()
+    """The ids of the stored runs that were exported from its place. Runs that were exported apart stay apart."""
+
+    def lies_beside(self, other: Draft) -> bool:
+        """Whether one file, or one store of our own exports, holds both as runs of their own."""
+        ours, theirs = (
+            {entry.source if entry.item.mark else entry.item.address for entry in draft.entries}
+            for draft in (self, other)
+        )
+        return not ours.isdisjoint(theirs)
+
+    @property
+    def position(self) -> tuple[int, str, int]:
+        """Sorts `checkpoint-500` before `checkpoint-1000`."""
+        address = self.entries[0].item.address
+        return len(address), address, self.fingerprint.leader.number
+
+    def with_run(self, **changes: object) -> Draft:
+        return replace(self, run=replace(self.run, **changes))  # type: ignore[arg-type]

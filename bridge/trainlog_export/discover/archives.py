@@ -1,0 +1,60 @@
+"""Unpacks zip and tar files, within a limit on how far they may expand."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tarfile
+import time
+import zipfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+from ..errors import SourceError
+from ..files import File
+from ..files.compression import check_expansion
+from ..listing import is_binary
+
+MAX_MEMBERS = 1_000_000
+_COMPANION_BYTES = 2**20
+
+
+def unpack(archive: File, target: Path) -> int:
+    """Copy the regular files out of an archive, with their times. Returns how many large weights and media stay."""
+    expanded = left_out = 0
+    try:
+        for count, (name, size, modified, open_member) in enumerate(_members(archive)):
+            if count >= MAX_MEMBERS:
+                raise SourceError(f"has more than {MAX_MEMBERS:,} members; unpack it yourself first")
+            if size > _COMPANION_BYTES and is_binary(name):
+                left_out += 1
+                continue
+            expanded += size
+            check_expansion(expanded, archive.size)
+            member = PureWindowsPath(name)
+            path = target.joinpath(*(part for part in member.parts[bool(member.anchor) :] if part != ".."))
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with open_member() as content, path.open("wb") as copy:
+                shutil.copyfileobj(content, copy)
+            os.utime(path, (modified, modified))
+    except (SourceError, OSError):
+        raise
+    except Exception as error:  # as above; an encrypted zip raises RuntimeError
+        raise SourceError(f"the archive is damaged, cut off or encrypted ({error}); get a whole copy") from error
+    return left_out
+
+
+def _members(archive: File) -> Iterator[tuple[str, int, float, Callable[[], Any]]]:
+    if archive.name.lower().endswith(".zip"):
+        with archive.open() as stream, zipfile.ZipFile(stream) as zipped:
+            for info in zipped.infolist():
+                if not info.is_dir():
+                    modified = time.mktime((*info.date_time, 0, 0, -1))
+                    yield info.filename, info.file_size, modified, partial(zipped.open, info)
+        return
+    with archive.open() as stream, tarfile.open(fileobj=stream, mode="r:*" if stream.seekable() else "r|") as tar:
+        for member in tar:
+            if member.isfile():
+                yield member.name, member.size, member.mtime, partial(tar.extractfile, member)

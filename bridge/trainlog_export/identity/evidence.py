@@ -1,0 +1,136 @@
+"""What two runs have in common, in the terms of the rule: exactly from their points, or at best from fingerprints."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from ..model import Series
+from ..points import main_metric
+from ..values import flatten
+from .comparison import Comparison
+from .fingerprint import Fingerprint
+
+_SAME_CLOCK_SECONDS = 1
+# A logger stamps a record when it gets it, and a console line is stamped when it is printed.
+_OTHER_WRITER_SECONDS = 60
+_ZONE_STEP, _WIDEST_ZONES = 900, 26 * 3600
+_AROUND_THE_SEAM = 10
+
+
+@dataclass(frozen=True)
+class Evidence:
+    shared: Literal["none", "disagree", "not distinctive", "distinctive"]
+    """The points that both have. They disagree also if their recorded clocks do."""
+    identical: bool = False
+    """Neither has a point that the other lacks."""
+    same_clock: bool = False
+    differing_params: Collection[str] = ()
+    smooth: bool = True
+    """Where one begins later, it takes up the other's curve without a jump."""
+
+
+def written_differently(a: Fingerprint, b: Fingerprint) -> bool:
+    return a.leader.writing != b.leader.writing
+
+
+def is_coarse(a: Fingerprint, b: Fingerprint) -> bool:
+    """Whether the two may give the same value with different digits."""
+    return len({origin.writing for origin in (*a.origins, *b.origins)}) > 1
+
+
+def from_points(
+    a: Fingerprint, b: Fingerprint, comparison: Comparison, params: tuple[Mapping[str, Any], Mapping[str, Any]]
+) -> Evidence:
+    same_clock = None
+    if a.clock is not None and b.clock is not None and len(shifts := comparison.clock_shifts()):
+        # Points without a stamp of their own have a guessed time, so one point that agrees is proof enough.
+        same_clock = is_same_clock(a, b, np.abs(shifts).min()) or is_same_clock(a, b, float(np.median(shifts)))
+    differing, smooth = differing_params(*params), _is_smooth(comparison)
+    if comparison.disagrees or same_clock is False:
+        return Evidence("disagree", False, False, differing, smooth)
+    if not comparison.shared:
+        return Evidence("none", False, False, differing, smooth)
+    identical = comparison.has_all_of_left and comparison.has_all_of_right
+    shared: Literal["distinctive", "not distinctive"]
+    shared = "distinctive" if comparison.is_distinctive else "not distinctive"
+    return Evidence(shared, identical, bool(same_clock), differing, smooth)
+
+
+def from_fingerprints(a: Fingerprint, b: Fingerprint) -> Evidence:
+    """The best that their points could show. If even this makes two runs of them, neither needs to be read."""
+    is_alike = not is_coarse(a, b)
+    other_params = is_alike and a.params[:1] == b.params[:1] and a.params != b.params
+    same_clock = a.clock is not None and b.clock is not None
+    if same_clock and is_alike and (a.stretch and a.stretch.first) == (b.stretch and b.stretch.first):
+        same_clock = is_same_clock(a, b, (a.clock or 0) - (b.clock or 0))
+    if probes_agree(a, b) is False or (is_alike and a.counts == b.counts and a.digest != b.digest):
+        return Evidence("disagree")
+    if a.probes and b.probes:
+        return Evidence("distinctive", True, same_clock, ["some"] * other_params)
+    return Evidence("not distinctive", not is_alike or a.digest == b.digest, same_clock, ["some"] * other_params)
+
+
+def probes_agree(a: Fingerprint, b: Fingerprint) -> bool | None:
+    """By the last step at which both have a probe of one metric; None if there is none."""
+    if a.stretch and b.stretch and abs(a.stretch.first - b.stretch.first) == 1 and written_differently(a, b):
+        return None
+    for key, ours in a.probes.items():
+        theirs = {probe.step: probe for probe in b.probes.get(key, ())}
+        for probe in reversed(ours):
+            if other := theirs.get(probe.step):
+                return abs(probe.value - other.value) <= (max(probe.error, other.error) if is_coarse(a, b) else 0)
+    return None
+
+
+def is_same_clock(a: Fingerprint, b: Fingerprint, shift: float) -> bool:
+    """Whether times that lie `shift` apart are the same, read in the same time zone or in two."""
+    slack = _OTHER_WRITER_SECONDS if is_coarse(a, b) else _SAME_CLOCK_SECONDS
+    if a.zone is None or b.zone is None or is_coarse(a, b):
+        is_zone = abs(shift) < 86400 - slack or a.zone != b.zone
+    else:
+        is_zone = a.zone != b.zone
+    return bool(abs(shift - (zone_in(shift) if is_zone else 0)) <= slack)
+
+
+def zone_in(shift: float) -> float:
+    """The difference of two time zones that is nearest to this one."""
+    return round(shift / _ZONE_STEP) * _ZONE_STEP if abs(shift) <= _WIDEST_ZONES else 0
+
+
+def differing_params(a: Mapping[str, Any], b: Mapping[str, Any]) -> list[str]:
+    """Those that both have, with other values. Trackers keep values as text, in spellings of their own."""
+    ours, theirs = (flatten(a), flatten(b)) if a and b else ({}, {})
+    return [key for key, value in ours.items() if key in theirs and not _is_same_value(value, theirs[key])]
+
+
+def _is_same_value(a: Any, b: Any) -> bool:
+    if a == b:
+        return True
+    texts = [re.sub(r"""[\s"']""", "", str(value)).lower().replace("null", "none") for value in (a, b)]
+    try:
+        return texts[0] == texts[1] or float(texts[0]) == float(texts[1])
+    except ValueError:
+        # A destination may have cut a long value.
+        return min(map(len, texts)) > 200 and max(texts).startswith(min(texts))
+
+
+def _is_smooth(comparison: Comparison) -> bool:
+    key = main_metric({key: comparison.left[key] for key in comparison.pairs})
+    if key is None:
+        return False
+    earlier, later = sorted((comparison.left[key], comparison.right[key]), key=lambda series: series.step[0])
+    before, after = _finite(earlier[earlier.step < later.step[0]])[-_AROUND_THE_SEAM:], _finite(later)
+    if not len(before) or not len(after):
+        return False
+    moves = np.abs(np.r_[np.diff(before), np.diff(after[:_AROUND_THE_SEAM])])
+    usual = float(np.percentile(moves, 75)) if len(moves) else 0
+    return bool(abs(after[0] - before[-1]) <= 4 * usual + 0.05 * abs(before[-1]))
+
+
+def _finite(series: Series) -> Any:
+    return series.value[np.isfinite(series.value)]

@@ -1,0 +1,205 @@
+"""A run in brief: where it came from, and enough of its points to find its like without reading either."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from ..metric_names import is_training
+from ..model import Run, Series
+from ..points import bits, by_importance, earliest_time, is_increasing
+from ..values import short_hash
+from .comparison import is_distinctive
+from .precision import last_digit
+
+LADDER = [digit * 10**power for power in range(18) for digit in (1, 2, 5)]
+"""Steps at which every run is probed, so that a run and its beginning have probes in common."""
+_PROBED_METRICS = 2
+_MOST_LOOKED_AT = 12
+
+
+class Origin(NamedTuple):
+    """One training in one file, or in one tracker."""
+
+    name: str
+    """The name that its own path or tracker gives it."""
+    writing: str
+    """Its format, and whatever else sets the files of one run apart, such as the extension."""
+    address: str = ""
+    """Its place, as a path that can be searched again; `~` is the home folder."""
+    place: str = ""
+    folder: str = ""
+    family: str = ""
+    """Digests of the real paths that `discover.paths` describes. Empty where there is no path."""
+    number: int = 0
+    """How many trainings come before it in its file."""
+    rank: int = 0
+    """Of a run's origins, the one with the lowest rank names and describes it."""
+
+
+class Probe(NamedTuple):
+    step: int
+    value: float
+    last_digit: int
+
+    @property
+    def error(self) -> float:
+        return float(0.5 * 10.0**self.last_digit + abs(self.value) * 1e-6)
+
+
+class Stretch(NamedTuple):
+    """The steps that a run's training covers."""
+
+    metrics: list[str]
+    """The main metric, then the others that are in most of its records."""
+    first: int
+    last: int
+    interval: int
+    """0 until there are records enough to tell."""
+    latest_start: int
+    """The first step of the last job, if it was joined from several."""
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    origins: tuple[Origin, ...]
+    """The leading one first."""
+    counts: dict[str, int]
+    digest: str
+    """Of that many points of each metric."""
+    ids: tuple[str, ...] = ()
+    params: tuple[str, ...] = ()
+    """Digests of their names, and of their values."""
+    probes: dict[str, list[Probe]] = field(default_factory=dict)
+    """Points of the main metrics, if those are distinctive."""
+    stretch: Stretch | None = None
+    step_from: str = "step"
+    resumes: str = ""
+    supplement: bool = False
+    """As in `Hints`."""
+    span: tuple[float, float] = (0, 0)
+    """Start and end, by the source alone."""
+    clock: float | None = None
+    """The time of the first point, if times are recorded."""
+    zone: float | None = None
+    """The offset from UTC at which times without a zone were read."""
+
+    @property
+    def leader(self) -> Origin:
+        return self.origins[0]
+
+    @property
+    def precedence(self) -> tuple[int, int]:
+        """Of two views of a run, the lower one names and describes it: the better origin, else the earlier job."""
+        return self.leader.rank, self.stretch.first if self.stretch else 0
+
+    def including(self, other: Fingerprint) -> Fingerprint:
+        """This one, widened to be found from the other too. `counts` and `digest` stay."""
+        stretch = self.stretch or other.stretch
+        if self.stretch and other.stretch:
+            first, last = min(self.stretch.first, other.stretch.first), max(self.stretch.last, other.stretch.last)
+            latest = max(self.stretch.latest_start, other.stretch.latest_start)
+            stretch = self.stretch._replace(first=first, last=last, latest_start=latest)
+        probes = dict(other.probes | self.probes)
+        for key in self.probes.keys() & other.probes.keys():
+            beyond = [probe for probe in other.probes[key] if probe.step > probes[key][-1].step]
+            probes[key] = [*probes[key][: -1 if beyond else None], *beyond]
+        return replace(
+            self,
+            origins=distinct_origins(
+                each for view in sorted((self, other), key=lambda view: view.precedence) for each in view.origins
+            ),
+            ids=tuple(dict.fromkeys(self.ids + other.ids)),
+            probes=probes,
+            stretch=stretch,
+            supplement=self.supplement and other.supplement,
+            span=(min(self.span[0], other.span[0]), max(self.span[1], other.span[1])),
+        )
+
+
+def distinct_origins(origins: Iterable[Origin]) -> tuple[Origin, ...]:
+    """The leading one first, and only one for all the checkpoints in a place."""
+    distinct: dict[tuple[str, ...], Origin] = {}
+    for origin in origins:
+        distinct.setdefault((origin.name, origin.writing, origin.place), origin)
+    return tuple(sorted(distinct.values(), key=lambda origin: origin.rank))
+
+
+def fingerprint_of(run: Run, origins: tuple[Origin, ...], ids: tuple[str, ...], zone: float | None) -> Fingerprint:
+    counts, ranked = settled_counts(run), by_importance(run.metrics)
+    settled = {key: run.metrics[key][: counts.get(key, 0)] for key in ranked[:_MOST_LOOKED_AT]}
+    probed = islice((key for key, series in settled.items() if is_distinctive(key, series)), _PROBED_METRICS)
+    params = (json.dumps(sorted(run.params)), json.dumps(run.params, sort_keys=True)) if run.params else ()
+    is_recorded = run.time == "recorded" and bool(run.metrics)
+    return Fingerprint(
+        origins,
+        counts,
+        points_digest(run.metrics, counts),
+        ids,
+        tuple(short_hash(text)[:8] for text in params),
+        _probes({key: settled[key] for key in probed}),
+        _stretch(run, ranked[0]) if ranked else None,
+        run.step_from,
+        run.resumes,
+        run.supplement,
+        (run.start or 0, run.end or 0),
+        earliest_time(run.metrics) if is_recorded else None,
+        zone,
+    )
+
+
+def settled_counts(run: Run) -> dict[str, int]:
+    """How many points of each metric decide identity: all but a last value that may be unfinished."""
+    counts = {key: len(series) - (key == run.unfinished) for key, series in run.metrics.items()}
+    return {key: count for key, count in counts.items() if count}
+
+
+def points_digest(metrics: Mapping[str, Series], counts: Mapping[str, int]) -> str:
+    """A digest of the steps and values of the first `counts` points of those metrics."""
+    digest, steps_seen = hashlib.sha256(), {}
+    for key in sorted(counts):
+        series, count = metrics[key], counts[key]
+        if (layout := (id(series.step), count)) not in steps_seen:
+            steps_seen[layout] = hashlib.sha256(np.ascontiguousarray(series.step[:count], "<i8").data).digest()
+        digest.update(f"[{json.dumps(key)}, {count}]".encode() + steps_seen[layout])
+        digest.update(np.ascontiguousarray(bits(series.value[:count]), "<i8").data)
+    return digest.hexdigest()[:32]
+
+
+def _probes(metrics: Mapping[str, Series]) -> dict[str, list[Probe]]:
+    points = [(key, *point) for key, series in metrics.items() for point in _on_ladder(series)]
+    digits = last_digit(np.array([value for *_, value in points])).tolist() if points else []
+    probes: dict[str, list[Probe]] = {}
+    for (key, step, value), digit in zip(points, digits, strict=True):
+        probes.setdefault(key, []).append(Probe(step, float(f"{value:.7g}"), int(digit)))
+    return probes
+
+
+def _on_ladder(series: Series) -> list[tuple[int, float]]:
+    """The first point at or after each rung, and the last point. Of a stretch done twice, the later counts."""
+    steps = series.step if is_increasing(series.step) else np.minimum.accumulate(series.step[::-1])[::-1]
+    first, second, last = steps[[0, 1, -1]].tolist()
+    rungs = [rung for rung in LADDER[: 3 * len(str(last))] if first <= rung <= last]
+    # Another writing of the run may count from 1 where this one counts from 0.
+    rungs += [rung - 1 for rung in rungs] if (first, second) == (0, 1) else []
+    reached = steps[steps.searchsorted(sorted({*rungs, last}))]
+    index = steps.searchsorted(reached, side="right") - 1
+    points = dict(zip(reached.tolist(), series.value[index].tolist(), strict=True))
+    return [point for point in points.items() if math.isfinite(point[1])]
+
+
+def _stretch(run: Run, main: str) -> Stretch | None:
+    if not is_training(main) or run.step_from == "record number":
+        return None
+    steps = run.metrics[main].step
+    usual = [key for key, series in run.metrics.items() if is_training(key) and 2 * len(series) > len(steps)]
+    head = steps[:3].tolist()
+    interval = max(head[1] - head[0], head[2] - head[1], 1) if len(head) == 3 else 0
+    return Stretch([main, *sorted(set(usual) - {main})[:_MOST_LOOKED_AT]], head[0], int(steps[-1]), interval, head[0])

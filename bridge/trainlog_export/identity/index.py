@@ -1,0 +1,83 @@
+"""Finds the runs that a run could be, at a cost that does not grow with their number."""
+
+from __future__ import annotations
+
+from bisect import bisect, bisect_left, insort
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Generic, TypeVar
+
+from .continuation import begins_late, steps_fit
+from .fingerprint import LADDER, Fingerprint, Probe
+
+T = TypeVar("T", bound=Hashable)
+
+# What more runs than this have in common does not tell them apart. Two of them show that there is a choice.
+_CROWD, _OF_A_CROWD = 32, 2
+_MOST_SIBLINGS = 256
+# Rungs are at most 2.5 times apart, so a run has a probe in this last share of its steps that any longer run has too.
+_DEEP = 0.39
+
+_Probes = dict[int, dict[int, list[tuple[float, int]]]]
+"""By rung and by last digit: values in order, each with the number of its run."""
+
+
+class Index(Generic[T]):
+    def __init__(self) -> None:
+        self._members: list[tuple[T, Fingerprint]] = []
+        self._by_key: dict[Hashable, list[int]] = defaultdict(list)
+        self._probes: _Probes = {}
+        self._deep_probes: _Probes = {}
+
+    def add(self, member: T, fingerprint: Fingerprint) -> None:
+        """A member may be added again when it has changed."""
+        number, late = len(self._members), begins_late(fingerprint.stretch)
+        self._members.append((member, fingerprint))
+        for key in {*_keys(fingerprint), *_families(fingerprint, False), *_families(fingerprint, late)}:
+            self._by_key[key].append(number)
+        for rung, probe, is_deep in _probes_of(fingerprint):
+            for table in (self._probes, self._deep_probes)[: 1 + is_deep]:
+                insort(table.setdefault(rung, {}).setdefault(probe.last_digit, []), (probe.value, number))
+
+    def candidates(self, fingerprint: Fingerprint) -> list[T]:
+        found: set[int] = set()
+        resumed = [("name", part) for part in fingerprint.resumes.split("/")] if fingerprint.resumes else []
+        for key in (*_keys(fingerprint), *resumed):
+            found.update(_few(self._by_key.get(key, ())))
+        # Only a run that begins late can continue another, so the others need not look at all their siblings.
+        for key in _families(fingerprint, not begins_late(fingerprint.stretch)):
+            for number in self._by_key.get(key, [])[-_MOST_SIBLINGS:]:
+                ours, theirs = fingerprint.stretch, self._members[number][1].stretch
+                found.update([number] if steps_fit(ours, theirs) or steps_fit(theirs, ours) else ())
+        # First rows are shared by whole sweeps, so one of the two probes must be among the last of its run.
+        for rung, probe, is_deep in _probes_of(fingerprint):
+            for digit, values in (self._probes if is_deep else self._deep_probes).get(rung, {}).items():
+                error = probe._replace(last_digit=max(digit, probe.last_digit)).error
+                near = range(bisect_left(values, (probe.value - error,)), bisect(values, (probe.value + error, 2**62)))
+                found.update(values[at][1] for at in _few(near))
+        return list(dict.fromkeys(self._members[number][0] for number in sorted(found)))
+
+
+def _few(members: Sequence[int]) -> Sequence[int]:
+    return members if len(members) <= _CROWD else members[-_OF_A_CROWD:]
+
+
+def _keys(fingerprint: Fingerprint) -> Iterator[Hashable]:
+    yield from fingerprint.ids
+    yield fingerprint.digest
+    for origin in fingerprint.origins:
+        yield "name", origin.name
+        yield origin.name, fingerprint.digest, fingerprint.params
+        if origin.place:
+            yield from (origin.place, (origin.place, origin.number), (origin.place, fingerprint.span[0]))
+            yield "folder", origin.folder
+
+
+def _families(fingerprint: Fingerprint, only_late: bool) -> list[Hashable]:
+    return [(origin.family, only_late) for origin in fingerprint.origins if origin.family]
+
+
+def _probes_of(fingerprint: Fingerprint) -> Iterator[tuple[int, Probe, bool]]:
+    for probes in fingerprint.probes.values():
+        for probe in probes:
+            yield bisect(LADDER, probe.step + 1), probe, probe.step >= probes[-1].step * _DEEP

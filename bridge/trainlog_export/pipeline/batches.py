@@ -1,0 +1,106 @@
+"""Sorts items into batches, which are read together, and reads them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from functools import cached_property
+
+from ..assemble.draft import Draft
+from ..assemble.read import drafts_of, read_item, without_earlier_copies
+from ..discover.entry import Entry
+from ..errors import NoMetricsError
+from ..model import Run
+from ..options import Options
+from ..results import PassedOver, Result, explain, failure
+from ..source import Reading
+from ..sync.copies import as_copy, mark_of, restored
+
+Problem = Result | PassedOver
+ReadItem = Callable[[Entry, Reading], Iterable[Run]]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The items in one place, such as the checkpoints of a run."""
+
+    entries: tuple[Entry, ...]
+    options: Options
+
+    @cached_property
+    def size(self) -> int:
+        return sum(entry.size for entry in self.entries)
+
+    @property
+    def is_scratch(self) -> bool:
+        """A scratch copy, such as an unpacked archive, is on this machine alone."""
+        return any(entry.scratch for entry in self.entries)
+
+
+def batches(entries: Sequence[Entry], options: Options) -> list[Batch]:
+    """Leaves out what `--runs` and `--since` rule out unread. A log, and what lies beside it, has to be read first."""
+    with_logs = {entry.folder for entry in entries if entry.is_file} if options.runs or options.since else set()
+    by_place: dict[Hashable, list[Entry]] = defaultdict(list)
+    for number, entry in enumerate(entries):
+        item = entry.item
+        may_be_chosen = is_chosen(options, [entry.name, "/".join(entry.parts)], item.id, item.start, in_part=True)
+        if may_be_chosen or entry.folder in with_logs:
+            by_place[entry.place if item.path and not item.mark else number].append(entry)
+    return [Batch(tuple(together), options) for together in by_place.values()]
+
+
+def is_chosen(
+    options: Options, names: Sequence[str], run_id: str | None, start: float | None = None, in_part: bool = False
+) -> bool:
+    """With `in_part`, a glob need only fit the end of a name."""
+    if start is not None and start < (options.since or start):
+        return False
+    names = [*names, *([run_id, run_id.partition(":")[2]] if run_id else [])]
+    globs = [*options.runs, *(f"*/{glob}" for glob in options.runs if in_part)]
+    return not globs or any(glob == name or fnmatchcase(name, glob) for glob in globs for name in names)
+
+
+def read_batch(
+    batch: Batch, progress: Callable[[float], object] = lambda size: None, read: ReadItem = read_item
+) -> tuple[list[Draft], list[Problem]]:
+    options, problems = batch.options, list[Problem]()
+
+    def trainings() -> Iterator[tuple[Draft, Run]]:
+        for entry in sorted(batch.entries, key=lambda entry: -entry.size):
+            share, mark = Share(entry.size, progress), mark_of(entry.item)
+            try:
+                runs = read(entry, replace(options.reading(), progress=share.of(entry.size)))
+                found = drafts_of(entry, [restored(run, mark) for run in runs] if mark else runs, options)
+                yield from ((as_copy(draft, mark) if mark else draft, untimed) for draft, untimed in found)
+            except Exception as error:
+                if isinstance(error, NoMetricsError) and (options.follow or not entry.named):
+                    problems.append(PassedOver(entry.item.address, explain(error)))
+                elif is_chosen(options, [entry.name], entry.item.id):
+                    problems.append(failure(entry.name, entry.item.address, error))
+            share.finish()
+
+    drafts = without_earlier_copies(trainings()) if batch.entries[1:] else (draft for draft, _ in trainings())
+    return list(drafts), problems
+
+
+@dataclass
+class Share:
+    """Reports the progress of one piece of work, never more than its whole size."""
+
+    size: float
+    progress: Callable[[float], object]
+
+    def of(self, total: int) -> Callable[[int], None]:
+        """A function to call with each further amount of the total."""
+        each = self.size / max(total, 1)
+        return lambda amount: self._advance(amount * each)
+
+    def finish(self) -> None:
+        self._advance(self.size)
+
+    def _advance(self, size: float) -> None:
+        size = min(size, self.size)
+        self.size -= size
+        self.progress(size)

@@ -1,0 +1,185 @@
+"""Takes tasks through one open sink, in the calling process or in a worker: join, match, plan, apply, verify."""
+
+from __future__ import annotations
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from ..errors import DestinationError, TransientError
+from ..options import Options
+from ..results import Result, explain
+from ..sink import Limits, Sink
+from ..source import Item
+from ..sync import apply
+from ..sync.catalog import Catalog, Project
+from ..sync.match import Matcher
+from ..sync.outcome import described, result_of
+from ..sync.plan import Plan, plan
+from .batches import Problem, Share
+from .places import Places
+from .runs import Named, named_runs
+from .tasks import Task
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+ATTEMPTS = 4
+_BATCH_RUNS = 200
+_BATCH_POINTS = 4_000_000
+
+
+@dataclass
+class _Sent:
+    """A run whose result waits for the sink to confirm it."""
+
+    result: Result
+    plan: Plan | None = None
+    project: Project | None = None
+    again: Callable[[], _Sent] | None = None
+    """For `--replace`, should the run turn out to have been deleted."""
+
+
+class Exporter:
+    def __init__(self, options: Options, sink: Sink | None) -> None:
+        self.options, self.catalog, self.places = options, Catalog(sink) if sink else None, Places(options)
+
+    def refresh(self) -> None:
+        self.places = Places(self.options)
+        if self.catalog:
+            self.catalog.refresh()
+
+    def export(
+        self, tasks: Iterable[Task], progress: Callable[[float], object] = lambda size: None
+    ) -> Iterator[Problem]:
+        waiting: list[_Sent] = []
+        for task in tasks:
+            runs, problems = named_runs(task, self.catalog, progress)
+            yield from problems
+            taken: dict[str, list[Named]] = defaultdict(list)
+            at_hand = {origin.place for run in runs for origin in run.draft.fingerprint.origins}
+            for run in runs:
+                share = Share(task.size / len(runs), progress)
+                waiting += filter(None, [self._send(run, taken, at_hand, share)])
+                share.finish()
+            is_full = len(waiting) >= _BATCH_RUNS or sum(each.result.points for each in waiting) > _BATCH_POINTS
+            if is_full or not (self.catalog and self.catalog.sink.batches):
+                yield from self._conclude(waiting)
+                waiting = []
+        yield from self._conclude(waiting)
+
+    def _send(self, run: Named, taken: dict[str, list[Named]], at_hand: set[str], share: Share) -> _Sent | None:
+        try:
+            sent = with_retries(lambda: self._try_to_send(run, taken, at_hand, share), self.refresh, run.name)
+        except Exception as error:
+            self.refresh()
+            failed = replace(described(run.draft, run.draft.run, "failed"), name=run.name, error=explain(error))
+            return _Sent(failed) if run.is_chosen(run.name) else None
+        if sent and run.draft.options.replace:
+            sent.again = lambda: self._send(run, defaultdict(list), at_hand, share) or sent
+        return sent
+
+    def _try_to_send(self, run: Named, taken: dict[str, list[Named]], at_hand: set[str], share: Share) -> _Sent | None:
+        draft, catalog = run.draft, self.catalog
+        if not catalog:
+            planned = plan(draft, [], run.name, Limits())
+            result = replace(result_of(draft, planned), action="planned", resembles=run.lookalikes)
+            return _Sent(result) if run.is_chosen(result.name) else None
+        project = catalog.project(draft.options, draft.run.project)
+        # An export of ours may be on its way back to where it came from.
+        items = [entry.item for entry in draft.entries]
+        items += [Item(draft.run.source, id=each) for each in draft.fingerprint.ids if items[0].mark]
+        if native := next(filter(None, (catalog.sink.holds(project.name, item) for item in items)), None):
+            result = replace(described(draft, draft.run, "unchanged"), id=native, project=project.name)
+            return (
+                _Sent(replace(result, reason="it is a run of the destination")) if run.is_chosen(result.name) else None
+            )
+        drafts_taken = {id: [each.draft for each in runs] for id, runs in taken.items()}
+        matches = Matcher(project, catalog.read, self.places.has_moved, drafts_taken).matches(draft)
+        planned = plan(draft, matches, run.name, catalog.sink.limits, at_hand)
+        result = replace(result_of(draft, planned), project=project.name)
+        if planned.stored and planned.action != "conflict":
+            taken[planned.stored.stored.id].append(run)
+        if not run.is_chosen(result.name):
+            return None
+        if (asked := draft.options.project or draft.run.project) and asked != project.name:
+            result.renamed[asked] = project.name
+        result.resembles = run.lookalikes if planned.action == "created" else []
+        if self.options.dry_run and (planned.whole or planned.removes):
+            result.action = "unchanged" if planned.action == "unchanged" else "planned"
+            result.id = planned.stored.stored.id if planned.stored else None
+            return _Sent(result, planned, project)
+        result.id = apply.write(planned, project, share.of(result.new_points))
+        taken[result.id].append(run)
+        if planned.action not in ("conflict", "deleted") and not self.options.dry_run:
+            apply.link_children(planned, result.id, project, catalog)
+        if catalog.as_written is not None and planned.whole and planned.stored:
+            catalog.as_written[result.id] = planned.mark.text(), planned.whole
+        return _Sent(result, planned, project)
+
+    def _conclude(self, waiting: list[_Sent]) -> Iterator[Result]:
+        """Once the sink confirms the runs, remove the copies that they replace, and verify."""
+        try:
+            refusals = self.catalog.sink.flush() if self.catalog and waiting and not self.options.dry_run else {}
+        except Exception as error:
+            refusals = {each.result.id or "": explain(error) for each in waiting}
+        results: dict[object, Result] = {}
+        for sent in waiting:
+            result = sent.result
+            try:
+                if sent.plan and sent.project and result.action not in ("conflict", "deleted"):
+                    self._finish(result, sent.plan, sent.project, refusals.get(result.id or ""))
+            except Exception as error:
+                result.action, result.error = "failed", explain(error)
+            if result.action == "deleted" and sent.again:
+                self.refresh()
+                (result,) = self._conclude([replace(sent.again(), again=None)])
+            key = (result.project, result.id) if result.id and result.ok else id(result)
+            results[key] = _combined(results[key], result) if key in results else result
+        yield from results.values()
+
+    def _finish(self, result: Result, planned: Plan, project: Project, refusal: str | None) -> None:
+        if not (refusal or planned.removes or self.options.verify):
+            return
+        project.changed(planned.key) if planned.whole else None
+        known = next((each for each in project.under(planned.key) if each.stored.id == result.id), None)
+        if refusal and not (known and known.stored.deleted):
+            raise DestinationError(refusal)
+        if refusal:
+            # Some stores tell that a run was deleted only by refusing its id.
+            result.action, result.new_points = "deleted", 0
+            return
+        if not self.options.dry_run:
+            apply.remove_copies(planned, result.id or "", project)
+        if self.options.verify:
+            result.differences, result.not_compared = apply.verify(planned, known, project)
+            result.verified = not result.differences
+
+
+def _combined(first: Result, second: Result) -> Result:
+    """One result for a stored run that several sources of the call are parts of."""
+    main, other = (second, first) if first.action == "unchanged" != second.action else (first, second)
+    sources = [each for each in dict.fromkeys([*main.joined, other.source, *other.joined]) if each != main.source]
+    why = list(dict.fromkeys([*main.why_joined, *other.why_joined, "they are parts of one stored run"]))
+    new_points, warnings = main.new_points + other.new_points, main.warnings + other.warnings
+    return replace(main, joined=sources, why_joined=why, new_points=new_points, warnings=warnings)
+
+
+def with_retries(attempt: Callable[[], T], refresh: Callable[[], None], name: str) -> T:
+    """After a failure that may pass, looks at the destination afresh and tries again."""
+    try:
+        return attempt()
+    except TransientError as error:
+        log.warning("%s: %s; trying again", name, explain(error))
+    from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential_jitter
+
+    return Retrying(
+        retry=retry_if_exception_type(TransientError),
+        stop=stop_after_attempt(ATTEMPTS - 1),
+        wait=wait_exponential_jitter(initial=0.5),
+        before=lambda state: refresh(),
+        before_sleep=lambda state: log.warning("%s: try %d of %d", name, state.attempt_number + 2, ATTEMPTS),
+        reraise=True,
+    )(attempt)

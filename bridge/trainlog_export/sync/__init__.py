@@ -1,0 +1,1 @@
+"""Stage 4: finds a run at the destination, plans what to do, does it, and verifies."""

@@ -1,0 +1,245 @@
+"""Decides what becomes of one run. It only looks at values, so a dry run shows exactly what an export would do."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from ..adapt.adapted import Adapted, adapt
+from ..adapt.choices import check_any_left
+from ..adapt.names import allowed_name
+from ..assemble.draft import Draft
+from ..assemble.timing import span_of
+from ..identity.rule import Reason, share_place
+from ..model import Run
+from ..options import DATING, DESCRIBING, READING, SHAPING, Options, flag, shown
+from ..results import Action
+from ..sink import Limits
+from .catalog import Known, copy_name
+from .description import digest_of, digests_of, fields_of
+from .extension import Extension, extension, has_all_points
+from .mark import Mark, details_digest, key_of, times_checksum
+from .match import Match, changed_choices, is_same_export, options_for
+
+
+@dataclass(frozen=True)
+class Plan:
+    action: Action
+    reason: str
+    adapted: Adapted
+    mark: Mark
+    """What the run's mark is afterwards."""
+    key: str
+    stored: Known | None = None
+    """The run that is extended, replaced or left alone."""
+    whole: Run | None = None
+    new: Run | None = None
+    """As in `Write`. None if nothing is written."""
+    rewrites: bool = False
+    """The run is written anew, in the place of the stored one."""
+    removes: tuple[Known, ...] = ()
+    """Copies that go once the write has arrived."""
+    own: Run | None = None
+    """What `--verify` must find, if that is not all of `adapted`."""
+    is_whole: bool = True
+    """The stored run should have nothing of ours beyond that."""
+    warnings: tuple[str, ...] = ()
+
+
+def plan(draft: Draft, matches: Sequence[Match], name: str, limits: Limits, at_hand: Collection[str] = ()) -> Plan:
+    """`name` is free for the run, should it need one. `at_hand` are the places of the sources related to it."""
+    if not matches:
+        return _written_anew(draft, draft.options, name, limits)
+    match, options = matches[0], draft.options
+    known, mark = match.known, match.known.mark
+    parts = [each for each in matches if each is match or share_place(draft.fingerprint, each.known.mark.fingerprint)]
+    conflicts = _conflicts(draft, match)
+    if options.replace and (known.stored.deleted or all(_can_replace(draft, each, at_hand) for each in parts)):
+        return _replacement(draft, parts, name, limits, "--replace was given")
+    if known.stored.deleted:
+        return _left_alone(draft, match, limits, "deleted", "it was deleted at the destination")
+    if conflicts:
+        changes = "; ".join(
+            f"{flag(n)} was {shown(n, mark.choices)}, now {shown(n, options.choices)}" for n in conflicts
+        )
+        advice = "Add" if _can_replace(draft, match, at_hand) else "Give all of the run's files and add"
+        reason = f"already exported with other options ({changes}). {advice} --replace to apply the new ones."
+        return _left_alone(draft, match, limits, "conflict", reason)
+    if _is_understood_anew(draft, match):
+        return _replacement(draft, [match], name, limits, "its file is now read another way")
+    if not match.side:
+        return _left_alone(draft, match, limits, "unchanged", "the destination has all of it")
+    return _change(draft, matches, name, limits)
+
+
+def _written_anew(draft: Draft, options: Options, name: str, limits: Limits) -> Plan:
+    adapted = adapt(draft, options, limits, {})
+    check_any_left(draft.run, adapted.run)
+    run = replace(adapted.run, name=allowed_name(name, limits.run_names))
+    mark = Mark(
+        draft.fingerprint,
+        span_of(run),
+        run.time,
+        times_checksum(run.metrics),
+        details_digest(draft.run, options.artifacts),
+        digests_of(run),
+        opening=draft.opening,
+        choices=options.choices,
+        names=adapted.changed_names,
+        parent=(run.parent,) if run.parent else (),
+    )
+    return Plan("created", "no stored run is this one", adapted, mark, key_of(draft.fingerprint), None, run, run)
+
+
+def _replacement(draft: Draft, matches: Sequence[Match], name: str, limits: Limits, reason: str) -> Plan:
+    """What describes the run stays, and so do corrected dates. `--replace` drops the other choices."""
+    match = min(matches, key=lambda each: each.known.mark.fingerprint.leader.name != draft.fingerprint.leader.name)
+    known, mark = match.known, match.known.mark
+    options = draft.options.keeping(mark.choices, (*DESCRIBING, *DATING)) if draft.options.replace else None
+    options = options or options_for(draft, mark)
+    has_other_name = draft.fingerprint.leader.name != mark.fingerprint.leader.name and _has_our_name(known)
+    is_renamed = has_other_name or changed_choices(options, mark, ["name"])
+    fresh = _written_anew(draft, options, name if is_renamed else known.stored.name, limits)
+    old = tuple(each for match in matches for each in (match.known, *match.leftovers))
+    mark = replace(fresh.mark, replaces=tuple(copy_name(each.stored) for each in old))
+    return replace(
+        fresh, action="replaced", reason=reason, mark=mark, key=known.key, stored=known, rewrites=True, removes=old
+    )
+
+
+def _left_alone(draft: Draft, match: Match, limits: Limits, action: Action, reason: str) -> Plan:
+    known, mark = match.known, match.known.mark
+    adapted = match.side.adapted if match.side else adapt(draft, options_for(draft, mark), limits, mark.names)
+    removes = match.leftovers if action == "unchanged" else ()
+    return Plan(action, reason, adapted, mark, known.key, known, removes=removes, is_whole=not mark.has_more)
+
+
+def _change(draft: Draft, matches: Sequence[Match], name: str, limits: Limits) -> Plan:
+    """Extend or update the stored run. If the source lies in several, the one that goes furthest gets what is new."""
+    twins = [each for each in matches[1:] if _is_twin(each, matches[0])]
+    holders = [
+        each
+        for each in matches
+        if each.side and (each is matches[0] or not is_same_export(each.known, matches[0].known))
+    ]
+    match = max(holders, key=_last_shared_step)
+    apart = [each for each in holders if each is not match]
+    known, side = match.known, match.side
+    assert side
+    change = extension(draft, match, side, [each.side for each in apart if each.side], limits)
+    whole, mark = _renamed(draft, match, change, allowed_name(name, limits.run_names))
+    action, reason = _why_to_write(draft, match, change, whole)
+    removes = (*match.leftovers, *(each.known for each in twins))
+    unchanged = Plan(action, reason, side.adapted, known.mark, known.key, known, removes=removes)
+    unchanged = replace(
+        unchanged, own=change.own, is_whole=change.is_whole, warnings=_warnings(draft, match, apart, action)
+    )
+    if action == "unchanged" and not match.has_moved:
+        return unchanged
+    if change.needs_rewrite or whole.name != known.stored.name:
+        # A sink whose ids are names writes a renamed run anew.
+        mark = replace(mark, replaces=(copy_name(known.stored),))
+        unchanged = replace(unchanged, removes=(*removes, known))
+    new = whole if change.needs_rewrite else replace(change.new, name=whole.name)
+    return replace(unchanged, mark=mark, whole=whole, new=new, rewrites=change.needs_rewrite)
+
+
+def _why_to_write(draft: Draft, match: Match, change: Extension, whole: Run) -> tuple[Action, str]:
+    known, mark = match.known, match.known.mark
+    assert match.side
+    is_redescribed = fields_of(whole) != fields_of(match.side.have) or whole.name != known.stored.name
+    if changed_choices(match.side.adapted.options, mark, DESCRIBING) and not change.new.points:
+        return "updated", "its description was changed"
+    if change.adds or is_redescribed:
+        return "extended", "the source has more, or has changed"
+    if not known.stored.complete and (match.contains or change.is_whole or mark.has_more):
+        return "extended", "its export was interrupted"
+    return "unchanged", "its source has moved" if match.has_moved else "the destination has all of it"
+
+
+def _renamed(draft: Draft, match: Match, change: Extension, name: str) -> tuple[Run, Mark]:
+    """A run gets another name if the user says so, or if a better origin turns up and nobody has named it by hand."""
+    mark, options = match.known.mark, draft.options
+    ours, theirs = draft.fingerprint.leader, mark.fingerprint.leader
+    is_ours = _has_our_name(match.known) and bool(mark.written)
+    # Someone is watching a followed run under the name that it has.
+    is_better = (
+        draft.fingerprint.precedence < mark.fingerprint.precedence
+        and ours.name != theirs.name
+        and is_ours
+        and not options.follow
+    )
+    if is_better or options.name not in (None, mark.choices.get("name")):
+        written = change.mark.written | {"name": digest_of(name)}
+        return replace(change.whole, name=name), replace(change.mark, written=written)
+    return change.whole, change.mark
+
+
+def _has_our_name(known: Known) -> bool:
+    """Whether it is called as its path suggested, and not as someone chose."""
+    digest = digest_of(known.stored.name)
+    return known.mark.written.get("name", digest) == digest and "name" not in known.mark.choices
+
+
+def _conflicts(draft: Draft, match: Match) -> list[str]:
+    """The options that are given now, and would change stored points."""
+    mark = match.known.mark
+    kinds = [*SHAPING, *(DATING if mark.time != "recorded" else ())]
+    has_same_points = draft.fingerprint.digest == mark.fingerprint.digest
+    kinds += ("timezone", "time_key") if has_same_points else READING
+    changed = changed_choices(draft.options, mark, kinds)
+    return [name for name in changed if name in draft.options.choices or match.reason is None]
+
+
+def _can_replace(draft: Draft, match: Match, at_hand: Collection[str]) -> bool:
+    """Whether no point is lost: a part of a run never replaces the whole."""
+    mark = match.known.mark
+    if match.reason is None or changed_choices(draft.options, mark, READING):
+        return all(origin.place in at_hand for origin in mark.fingerprint.origins if origin.place) or has_all_points(
+            draft, match
+        )
+    return has_all_points(draft, match)
+
+
+def _is_understood_anew(draft: Draft, match: Match) -> bool:
+    """A log's first lines may not show which counter is its step, or whose it is and so what its metrics are called."""
+    theirs, ours = match.known.mark.fingerprint, draft.fingerprint
+    formats = [each.leader.writing.partition(" ")[0] for each in (ours, theirs)]
+    is_one_file = len(theirs.origins) == len(ours.origins) == 1 and ours.leader.address == theirs.leader.address
+    is_young = match.contains and match.known.mark.opening != draft.opening and not match.known.mark.has_more
+    has_other_names = bool(match.side and any(old != new for old, new in match.side.comparison.names.items()))
+    is_same_kind = ours.leader.writing.partition(" ")[2] == theirs.leader.writing.partition(" ")[2]
+    return match.reason is None or (
+        is_one_file and is_young and is_same_kind and formats[0] != formats[1] and has_other_names
+    )
+
+
+def _is_twin(other: Match, first: Match) -> bool:
+    """Whether it is a second copy that an export made at the same moment as another, with nothing of its own."""
+    if not other.side or not is_same_export(other.known, first.known):
+        return False
+    places = {each.known.mark.fingerprint.leader.place for each in (first, other)}
+    is_one_source = len(places) == 1 or first.has_moved or other.has_moved or other.reason is Reason.ID
+    added_by_hand = fields_of(other.side.have).keys() - fields_of(other.side.adapted.run).keys()
+    is_spare = other.side.comparison.has_all_of_right and added_by_hand <= other.known.mark.written.keys()
+    return is_one_source and is_spare
+
+
+def _last_shared_step(match: Match) -> int:
+    comparison = match.side.comparison if match.side else None
+    steps = (comparison.left[key].step[pair.left] for key, pair in comparison.pairs.items()) if comparison else ()
+    return max((int(each.max()) for each in steps if len(each)), default=-1)
+
+
+def _warnings(draft: Draft, match: Match, apart: Sequence[Match], action: Action) -> tuple[str, ...]:
+    mark, ours = match.known.mark, draft.fingerprint
+    warnings = [
+        f"a part of it was exported as the run {each.known.stored.name!r}, which stays apart; --replace joins them"
+        for each in apart
+        if share_place(ours, each.known.mark.fingerprint)
+    ]
+    if action == "extended" and ours.clock is not None and mark.fingerprint.clock is None:
+        warnings.append("has a clock now, but keeps the times first written; --replace applies it")
+    if action == "unchanged" and not match.known.stored.complete:
+        warnings.append("its export from a later checkpoint was interrupted; export that one again")
+    return tuple(warnings)
