@@ -81,10 +81,15 @@ def shown(media):
 
 
 @pytest.mark.parametrize("kind", ["mlflow-sqlite", "wandb-offline", "tensorboard"])
-def test_all_arrive_together_and_then_are_unchanged(destination):
+def test_each_arrives_and_then_is_unchanged(destination):
+    """In a project each, since they hold the same training."""
     for action in ("created", "unchanged"):
-        results = export(STORES, verify=True, jobs=1, **destination)
-        assert [(each.action, each.error, each.differences) for each in results] == [(action, None, [])] * 11
+        results = [
+            result
+            for name in TRUTH
+            for result in export(STORES / name, verify=True, jobs=1, **destination | {"project": name})
+        ]
+        assert [(each.action, each.error, each.verified) for each in results] == [(action, None, True)] * 11
         logged = sum(len(points) for runs in TRUTH.values() for run in runs.values() for points in run.values())
         # Where a tracker has no summary, its five numbers become points.
         assert sum(each.points for each in results) == logged + 5 * (destination["to"] != "wandb")

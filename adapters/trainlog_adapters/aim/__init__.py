@@ -1,1 +1,3 @@
 """Aim's repositories as a source."""
+
+DATABASE = "run_metadata.sqlite"

@@ -14,7 +14,7 @@ from ..stores.columns import iso_time
 from ..stores.contents import read_text, stored_in
 from ..stores.search import entries, files_below
 from ..stores.sqlite import read_tables
-from .source import DATABASE
+from . import DATABASE
 
 _VERSIONS = ("1.0", "1.1", "1.2", "1.3")
 

@@ -16,9 +16,9 @@ from trainlog_export.values import flatten
 from ..stores.builder import Content, RunBuilder
 from ..stores.columns import floats_of
 from ..stores.contents import by_ending, chart, histogram
+from . import DATABASE
 from .catalog import Listed
 from .rocks import Database, after, opened
-from .source import DATABASE
 from .tree import BLOBS, INDEXED, LIST, TYPE, as_value, key_of, numbers, path_of, tree
 
 _SYSTEM = "__system__"

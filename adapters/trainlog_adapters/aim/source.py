@@ -9,8 +9,7 @@ from trainlog_export.model import Run
 from trainlog_export.source import Item, Reading
 
 from ..stores.search import StoreSource, claim_all
-
-DATABASE = "run_metadata.sqlite"
+from . import DATABASE
 
 
 class AimSource(StoreSource):

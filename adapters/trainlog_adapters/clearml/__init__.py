@@ -1,1 +1,3 @@
 """ClearML's offline sessions as a source."""
+
+TASK, EVENTS, CONSOLE = "task.json", "metrics.jsonl", "log.jsonl"

@@ -17,7 +17,7 @@ from ..stores.columns import from_milliseconds, iso_time
 from ..stores.contents import by_ending, chart, nested, stored, stored_below, table
 from ..stores.json_files import line_batches, load, loads
 from ..stores.zips import members
-from .source import CONSOLE, EVENTS, TASK
+from . import CONSOLE, EVENTS, TASK
 
 _SINGLE_VALUE_STEP = -(2**31)
 _MONITOR = ":monitor:"

@@ -11,8 +11,7 @@ from trainlog_export.model import Run
 from trainlog_export.source import Item, Reading
 
 from ..stores.search import StoreSource, claim_all, head
-
-TASK, EVENTS, CONSOLE = "task.json", "metrics.jsonl", "log.jsonl"
+from . import CONSOLE, EVENTS, TASK
 
 
 class ClearMlSource(StoreSource):

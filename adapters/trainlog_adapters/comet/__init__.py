@@ -1,1 +1,3 @@
 """Comet's offline experiments as a source."""
+
+EXPERIMENT, MESSAGES = "experiment.json", "messages.json"

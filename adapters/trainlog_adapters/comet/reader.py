@@ -22,7 +22,7 @@ from ..stores.columns import from_milliseconds
 from ..stores.contents import by_ending, histogram, nested, read_text, stored_below
 from ..stores.json_files import line_batches, load, loads
 from ..stores.zips import members
-from .source import EXPERIMENT, MESSAGES
+from . import EXPERIMENT, MESSAGES
 
 _BOOKKEEPING = {"offline_experiment", "hasNestedParams", "curr_step", "curr_epoch"}
 _SYSTEM = "sys."

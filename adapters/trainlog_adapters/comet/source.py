@@ -10,8 +10,7 @@ from trainlog_export.model import Run
 from trainlog_export.source import Item, Reading
 
 from ..stores.search import StoreSource, claim_all, head
-
-EXPERIMENT, MESSAGES = "experiment.json", "messages.json"
+from . import EXPERIMENT, MESSAGES
 
 
 class CometSource(StoreSource):

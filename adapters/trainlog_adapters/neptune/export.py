@@ -19,8 +19,8 @@ from ..stores.builder import MALFORMED, RunBuilder
 from ..stores.contents import by_ending, histogram, place_in, stored_below, stored_in
 from ..stores.parquet import floats, opened
 from ..stores.search import natural_order
+from . import EXPORT
 from .attributes import Attributes
-from .source import EXPORT
 
 _SINGLE_VALUES = ("int", "float", "string", "bool", "string_set")
 _ROWS = 2**18

@@ -22,8 +22,8 @@ from ..stores.columns import iso_time
 from ..stores.contents import by_ending, stored_in
 from ..stores.json_files import line_batches, load, loads
 from ..stores.search import files_below
+from . import CONTAINER, LOG, QUEUE
 from .attributes import Attributes
-from .source import CONTAINER, LOG, QUEUE
 
 _PICTURES = {b"\xff\xd8": "jpeg", b"GI": "gif", b"BM": "bmp", b"RI": "webp"}
 

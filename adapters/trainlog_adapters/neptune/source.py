@@ -12,11 +12,8 @@ from trainlog_export.model import Run
 from trainlog_export.source import Item, Reading
 
 from ..stores.search import StoreSource, claim_all, entries, has_parquet_columns, head
+from . import CONTAINER, EXPORT, LOG, QUEUE
 
-QUEUE, EXPORT = "neptune_queue", "neptune_export"
-# Not compiled here, since most searches never need them.
-LOG = r"data-\d+\.log"
-CONTAINER = r"(?:(\w+?)__)?([0-9a-f]{8}-[0-9a-f-]{27})(?:__.*)?"
 _PART = r"(.+?(-[0-9a-f]{16})?)_part_(\d+)\.parquet(\.tmp)?"
 
 

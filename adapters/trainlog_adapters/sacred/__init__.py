@@ -1,1 +1,3 @@
 """Sacred's file store as a source."""
+
+DATA = ("run.json", "metrics.json", "info.json")

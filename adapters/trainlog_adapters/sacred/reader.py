@@ -18,7 +18,7 @@ from ..stores.builder import MALFORMED, RunBuilder
 from ..stores.columns import iso_time, iso_times
 from ..stores.contents import read_text, stays_in, stored, stored_in
 from ..stores.json_files import load, load_whole_part
-from .source import DATA
+from . import DATA
 
 _OWN_FILES = {"run.json", "config.json", "metrics.json", "info.json", "cout.txt"}
 _STATUSES: dict[str, Status] = {"COMPLETED": "finished", "FAILED": "failed", "INTERRUPTED": "killed"}

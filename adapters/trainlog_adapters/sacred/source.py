@@ -9,8 +9,8 @@ from trainlog_export.model import Run
 from trainlog_export.source import Item, Reading
 
 from ..stores.search import StoreSource, entries, head
+from . import DATA
 
-DATA = ("run.json", "metrics.json", "info.json")
 _SHARED = {"_sources", "_resources"}
 
 

@@ -1,1 +1,3 @@
 """SwanLab's local folders as a source."""
+
+DATABASE, ENDING = "runs.swanlab", ".swanlab"

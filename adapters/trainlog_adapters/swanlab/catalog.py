@@ -13,7 +13,7 @@ from trainlog_export.model import Status
 from ..stores.builder import MALFORMED
 from ..stores.columns import iso_time
 from ..stores.sqlite import read_tables
-from .source import DATABASE
+from . import DATABASE
 
 _STATUSES: dict[int, Status] = {1: "finished", -1: "failed"}
 

@@ -21,10 +21,10 @@ from ..stores.columns import iso_time, iso_times, number
 from ..stores.contents import read_bytes, read_text, stored_below
 from ..stores.json_files import line_batches, load, load_whole_part, loads
 from ..stores.search import files_below
+from . import DATABASE
 from .catalog import Catalog, Listed
 from .contents import Contents
 from .journal import read_journal
-from .source import DATABASE
 
 _POINTS_FILE = re.compile(r"(.+)/\d+\.(?:log|json)")
 

@@ -11,11 +11,10 @@ from trainlog_export.model import Run
 from trainlog_export.source import Item, Reading
 
 from ..stores.search import StoreSource, claim_all, entries
+from . import DATABASE, ENDING
 
 if TYPE_CHECKING:
     from .catalog import Catalog
-
-DATABASE, ENDING = "runs.swanlab", ".swanlab"
 
 
 class SwanLabSource(StoreSource):
