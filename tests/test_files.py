@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from trainlog_export.adapt.files import with_files_fitted
+from trainlog_export.assemble.read import _cleaned
 from trainlog_export.checksums import file_of, same_content
 from trainlog_export.files import File
 from trainlog_export.growth import Bookmark, begins_as, fingerprint
@@ -80,3 +81,15 @@ def test_console_output_goes_without_its_secrets():
     kept = run.artifacts[0].open().read()
     assert kept.startswith(b"loss 1.5\nDB_PASSWORD=") and b"x7Gq" not in kept
     assert (run.artifacts[0].size, run.left_behind) == (len(kept), ["a secret in output.log"])
+
+
+def test_a_saved_config_goes_without_the_secrets_of_the_params():
+    config = b"lr: 0.1\nlogger:\n  key: 4f9a1c77b2e04d58a6c3\npassword: hunter2\n"
+    files = [file_of("config.yaml", config), file_of("weights.bin", config)]
+    run = Run(params={"logger": {"key": "4f9a1c77b2e04d58a6c3"}}, artifacts=files)
+    run = with_files_fitted(_cleaned(run), Limits())
+    assert [each.open().read() for each in run.artifacts] == [
+        b"lr: 0.1\nlogger:\n  key: [removed]\npassword: [removed]\n",
+        config,
+    ]
+    assert run.left_behind == ["a secret in config.yaml"]

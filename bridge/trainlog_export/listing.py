@@ -14,7 +14,7 @@ _BINARY = (WEIGHTS, MEDIA, PROGRAM)
 _KINDS = {
     WEIGHTS: r"safetensors|bin|pth?|ckpt|distcp|gguf|onnx|h5|hdf5|keras|pb|msgpack|pkl|pickle|joblib|np[yz]|arrow"
     r"|model|data-\d+-of-\d+|pth\.tar",
-    MEDIA: r"png|jpe?g|gif|webp|bmp|tiff?|svg|pdf|mp[34]|wav|flac|avi",
+    MEDIA: r"png|jpe?g|gif|webp|bmp|tiff?|svg|pdf|mp[34]|wav|flac|avi|ogg|mov|mkv|webm|ppm|pgm|dcm|nii",
     PROGRAM: r"py[cd]|so|whl|lock|part",
     "source code": r"pyi?|sh|bash|sbatch|slurm|bat|ps1|c|h|cc|cpp|cu|js|ts|java|go|rs",
     "a document": r"md|rst|tex|html?|css|xml|docx",

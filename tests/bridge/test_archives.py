@@ -80,3 +80,35 @@ def test_expansion_past_the_limit_is_refused(monkeypatch):
 def test_a_damaged_archive_is_named(name):
     (result,) = export(write(name, "not what its name says"), "tensorboard")
     assert name in result.source and "unexpected" not in result.error
+
+
+@pytest.mark.parametrize(
+    "content", [b"\x80\x02\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19.", b"PK\x03\x04" + bytes(26) + b"a/data.pkl"]
+)
+def test_a_checkpoint_named_tar_is_no_damaged_archive(content):
+    write("bert/log.txt", LOG)
+    Path("bert/checkpoint.tar").write_bytes(content)
+    assert [result.action for result in export("bert", "tensorboard")] == ["created"]
+
+
+def test_images_stay_in_an_archive_that_has_only_logs(monkeypatch):
+    write("data/log.txt", LOG)
+    for number in range(5):
+        write(f"data/cats/{number}.jpg", "a cat")
+    opened, extract = [], tarfile.TarFile.extractfile
+    monkeypatch.setattr(
+        tarfile.TarFile, "extractfile", lambda tar, each: opened.append(each.name) or extract(tar, each)
+    )
+    assert len(list(read(shutil.make_archive("store/data", "tar", ".", "data")))) == 1
+    assert opened == ["data/log.txt"]
+
+
+def test_a_trackers_run_in_an_archive_keeps_its_images():
+    write("live/dvclive/plots/metrics/loss.tsv", "step\tloss\n0\t0.5\n1\t0.25\n")
+    write("live/dvclive/metrics.json", '{"loss": 0.25, "step": 1}')
+    write("live/dvclive/plots/images/sample.png", "a cat")
+    sizes = [
+        [len(run.media) + len(run.artifacts) for run in read(each)]
+        for each in ("live", shutil.make_archive("a", "gztar", "live"))
+    ]
+    assert sizes[0] == sizes[1] > [0]

@@ -10,14 +10,14 @@ from dataclasses import asdict, replace
 from pathlib import PurePosixPath
 from typing import Any
 
+from ..assemble.copied_files import without_secrets_in_files
 from ..checksums import file_of
 from ..model import Artifact, Media, Run
-from ..secrets import file_without_secrets, without_secrets
+from ..secrets import without_secrets
 from ..sink import Limits
 from ..writing import safe_file_name
 
 VERSIONS_FILE = "artifact-versions.json"
-_OF_THE_JOB = ("console", "environment")
 
 
 def with_files_fitted(run: Run, limits: Limits) -> Run:
@@ -39,9 +39,8 @@ def with_files_fitted(run: Run, limits: Limits) -> Run:
         _leave(run, "artifacts", [f"file {each.path}" for each in run.artifacts if each.kind not in kinds])
         _leave(run, "artifact versions", [f"artifact {each.name}:{each.version}".rstrip(":") for each in versions])
         run.artifacts = [each for each in run.artifacts if each.kind in kinds]
-    run.artifacts = [_without_secrets(each, run) if each.kind in _OF_THE_JOB else each for each in run.artifacts]
     _leave(run, "media", [f"{kind_of(each)} {each.key}" for each in refused])
-    return run
+    return without_secrets_in_files(run)
 
 
 def kind_of(media: Media) -> str:
@@ -53,17 +52,6 @@ def kind_of(media: Media) -> str:
 
 def _takes(media: Media, limits: Limits) -> bool:
     return media.content.kind in limits.kinds if isinstance(media.content, Artifact) else limits.media
-
-
-def _without_secrets(file: Artifact, run: Run) -> Artifact:
-    """A job prints its tokens, and its list of packages has them in addresses."""
-    with file.open() as stream:
-        content = stream.read()
-    if (clean := file_without_secrets(content, file.path)) == content:
-        return file
-    run.skipped["secrets"] += 1
-    run.left_behind.append(f"a secret in {file.path}")
-    return file_of(file.path, clean, kind=file.kind)
 
 
 def _leave(run: Run, what: str, names: list[str]) -> None:

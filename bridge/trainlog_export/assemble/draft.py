@@ -11,6 +11,11 @@ from ..identity.rule import Reason
 from ..model import Run
 from ..options import Options
 
+MODIFICATION_TIME = "modification time"
+LAST_COMMIT = "last commit"
+FILE_TIMES = (MODIFICATION_TIME, LAST_COMMIT)
+"""The anchors that only say by when a run was over, the worse first."""
+
 Arrival: TypeAlias = tuple[float, Literal["reached", "written"]]
 """Under `--follow`: at this time a new checkpoint reached the last of the new points, or all of them were written."""
 
@@ -31,6 +36,8 @@ class Draft:
     """How the leading item's file begins, as `growth.fingerprint` gives it."""
     trainings: int = 1
     """How many that file holds under this name."""
+    modified_by: str = MODIFICATION_TIME
+    """What gave `modified`."""
     joins: tuple[Reason, ...] = ()
     arrival: Arrival | None = None
     homes: frozenset[str] = frozenset()

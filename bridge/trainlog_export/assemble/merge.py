@@ -13,9 +13,9 @@ from ..identity.precision import finer
 from ..identity.rule import Reason
 from ..model import LiveStyle, Run, Series, Status
 from ..points import concatenated
-from .draft import Draft
+from .draft import FILE_TIMES, Draft
 from .split import without_repeats
-from .timing import MODIFICATION_TIME, TICK, moved, span_of, with_recorded_times
+from .timing import TICK, moved, span_of, with_recorded_times
 
 _CLOCKS = ("estimated", "derived", "recorded")
 # A log that says nothing of its end counts as finished, so any that says more is believed.
@@ -87,9 +87,10 @@ def _side_by_side(base: Draft, other: Draft, comparison: Comparison) -> Draft:
     return replace(clock, run=replace(run, anchor=clock.run.anchor, unfinished=unfinished))
 
 
-def _clock_quality(draft: Draft) -> tuple[bool, int, bool, bool]:
+def _clock_quality(draft: Draft) -> tuple[bool, int, bool, int]:
     run = draft.run
-    return not run.supplement, _CLOCKS.index(run.time), draft.has_span, run.anchor != MODIFICATION_TIME
+    anchor = FILE_TIMES.index(run.anchor) if run.anchor in FILE_TIMES else len(FILE_TIMES)
+    return not run.supplement, _CLOCKS.index(run.time), draft.has_span, anchor
 
 
 def _united(right: Series, left: Series, pair: Pairing) -> Series:
@@ -109,7 +110,7 @@ def _end_to_end(a: Draft, b: Draft) -> Draft:
     if overlap > 0 and first.time != "recorded":
         # A modification time tells nothing of the start, so all of it moves. A known start stays.
         room = max(end - overlap - start, 0) / max(end - start, TICK)
-        is_loose = first.anchor == MODIFICATION_TIME
+        is_loose = first.anchor in FILE_TIMES
         first = moved(first, lambda times: times - overlap if is_loose else start + (times - start) * room)
     metrics = {key: replace(series, record=None) for key, series in (first.metrics | second.metrics).items()}
     metrics |= {

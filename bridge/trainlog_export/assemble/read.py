@@ -12,12 +12,14 @@ from .. import growth, registry
 from ..discover.entry import Entry
 from ..errors import NoMetricsError
 from ..files import File
+from ..files.commits import last_commit
 from ..identity.fingerprint import fingerprint_of
 from ..model import Run
 from ..options import Options
-from ..secrets import text_without_secrets, without_secrets
-from ..source import Reading
-from .draft import Draft
+from ..secrets import secrets_in, text_without_secrets, without_secrets
+from ..source import Item, Reading
+from .copied_files import without_secrets_in_files
+from .draft import LAST_COMMIT, MODIFICATION_TIME, Draft
 from .join import judge
 from .origin import is_supplement, origin_of
 from .split import trainings, without_repeats
@@ -61,20 +63,34 @@ def drafts_of(entry: Entry, runs: Iterable[Run], options: Options) -> list[tuple
     if not pieces:
         raise NoMetricsError("holds no metrics")
     opening = growth.fingerprint(item.files[0]) if item.files and not item.id else ""
-    written = max((file.modified for file in item.files), default=None)
+    written, written_by = _last_written(item, [untimed for untimed, _, _ in pieces])
     next_start: dict[str, float] = {}
     drafts = []
     for untimed, number, is_labelled in reversed(pieces):
         # A training that another follows in its file was over when that one began.
         modified = next_start.get(untimed.name, written)
-        run, has_span = placed(untimed, entry, number == 0, modified, [], options.zone)
+        run, has_span = placed(untimed, entry, number == 0, modified, [], options.zone, written_by)
         next_start[run.name] = span_of(run)[0]
         origins, ids = (origin_of(entry, run, number, is_labelled),), (run.id,) if run.id else ()
         fingerprint = fingerprint_of(run, origins, ids, _utc_offset(run, options))
         drafts.append(
-            (Draft(run, fingerprint, (entry,), options, modified, has_span, opening, counts[run.name]), untimed)
+            (
+                Draft(run, fingerprint, (entry,), options, modified, has_span, opening, counts[run.name], written_by),
+                untimed,
+            )
         )
     return drafts[::-1]
+
+
+def _last_written(item: Item, runs: list[Run]) -> tuple[float | None, str]:
+    """When the item's newest file was written, and what says so."""
+    if not item.files:
+        return None, MODIFICATION_TIME
+    if any(run.time != "recorded" and run.end is None for run in runs):
+        commits = [last_commit(file) for file in item.files]
+        if all(commits):
+            return max(filter(None, commits)), LAST_COMMIT
+    return max(file.modified for file in item.files), MODIFICATION_TIME
 
 
 def _utc_offset(run: Run, options: Options) -> float | None:
@@ -87,6 +103,9 @@ def _utc_offset(run: Run, options: Options) -> float | None:
 
 def _cleaned(run: Run) -> Run:
     """A copy without secrets. The source may keep its own for the next read."""
+    # Files are searched once it is known which are wanted, but only here are the params' own secrets at hand.
+    if run.artifacts and (known := secrets_in(run.params)):
+        run = without_secrets_in_files(run, known)
     skipped = Counter(run.skipped)
     described = {name: without_secrets(getattr(run, name), skipped) for name in ("params", "tags", "summary", "notes")}
     described |= {name: without_secrets(getattr(run, name)) for name in ("warnings", "left_behind", "resumes")}
@@ -122,7 +141,9 @@ def without_earlier_copies(read: Iterable[tuple[Draft, Run]]) -> Iterator[Draft]
         if draft.joins:
             old = draft.fingerprint
             is_first = old.leader.number == 0
-            run, has_span = placed(untimed, draft.entries[0], is_first, draft.modified, checkpoints, draft.options.zone)
+            run, has_span = placed(
+                untimed, draft.entries[0], is_first, draft.modified, checkpoints, draft.options.zone, draft.modified_by
+            )
             fingerprint = fingerprint_of(run, old.origins, old.ids, old.zone)
             draft = replace(draft, run=run, fingerprint=fingerprint, has_span=has_span)
         yield draft

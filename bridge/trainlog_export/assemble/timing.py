@@ -12,11 +12,10 @@ from ..discover.entry import Entry
 from ..model import Floats, Run, RunData, Series
 from ..points import earliest_time, latest_time, per_layout, retimed
 from .anchors import start_in_path
-from .draft import Draft
+from .draft import FILE_TIMES, MODIFICATION_TIME, Draft
 from .progress_axis import ProgressAxis
 
 LONGEST_RUN = 30 * 86400
-MODIFICATION_TIME = "modification time"
 UNDATED = "nothing"
 TICK = 0.001
 _SHORTEST_CHECKPOINT_GAP = 1.0
@@ -30,6 +29,7 @@ def placed(
     modified: float | None,
     checkpoints: list[tuple[int, float]],
     zone: tzinfo | None,
+    modified_by: str = MODIFICATION_TIME,
 ) -> tuple[Run, bool]:
     """The run with its start and end and a Unix time for every point, and whether anything told how long it took.
 
@@ -48,10 +48,12 @@ def placed(
         # A clock in another zone may be a day ahead; any more, and the number is not a start.
         if named is not None and named <= (modified or np.inf) + 86400:
             start, anchor = named, "time in the name"
-    if end is None and modified and (start is None or is_believable_end(modified, start)):
+    # A commit comes any time after the end, so it gives no length to a run whose start is known.
+    may_end = modified and (start is None or (modified_by == MODIFICATION_TIME and is_believable_end(modified, start)))
+    if end is None and may_end:
         end = modified
     if start is None and run.end is None:
-        anchor = MODIFICATION_TIME if end else UNDATED
+        anchor = modified_by if end else UNDATED
 
     if run.time == "derived":
         elapsed = _filled(_never_falling(run.metrics))
@@ -90,7 +92,7 @@ def with_user_times(draft: Draft, start: float | None, end: float | None) -> Run
     anchor = "--end-time" if start is None else "--start-time"
     if start is not None and end is None and not draft.has_span and is_believable_end(draft.modified or 0, start):
         end = draft.modified
-    if start is None and end is not None and run.anchor != MODIFICATION_TIME and not run.duration and end > old_start:
+    if start is None and end is not None and run.anchor not in FILE_TIMES and not run.duration and end > old_start:
         start = old_start if run.time == "estimated" else None
     if start is not None and end is not None and run.time == "estimated":
         elapsed, span, _ = _spread(run.metrics, end - start, [], None)

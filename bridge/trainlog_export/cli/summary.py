@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 
-from ..assemble.timing import MODIFICATION_TIME
+from ..assemble.draft import MODIFICATION_TIME
 from ..options import Options
 from ..results import Report, Result
 from ..secrets import text_without_secrets

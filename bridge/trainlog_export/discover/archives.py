@@ -8,6 +8,7 @@ import tarfile
 import time
 import zipfile
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -15,21 +16,36 @@ from typing import Any
 from ..errors import SourceError
 from ..files import File
 from ..files.compression import check_expansion
-from ..listing import is_binary
+from ..listing import MEDIA, is_binary, why_never_a_log
 
 MAX_MEMBERS = 1_000_000
 _COMPANION_BYTES = 2**20
 
 
-def unpack(archive: File, target: Path) -> int:
-    """Copy the regular files out of an archive, with their times. Returns how many large weights and media stay."""
-    expanded = left_out = 0
+def is_checkpoint(archive: File) -> bool:
+    """PyTorch's examples call a checkpoint `.tar`, and it is a zip file or a pickle."""
+    with suppress(OSError, SourceError):
+        head = archive.head(512) if archive.name.lower().endswith(".tar") else b""
+        return head.startswith(b"\x80\x02") or (head.startswith(b"PK") and b"/data.pkl" in head)
+    return False
+
+
+def unpack(archive: File, target: Path, media: bool = False) -> tuple[int, int]:
+    """Copy the regular files out of an archive, with their times: all but the media or, with `media`, those alone.
+
+    Returns how many large weights and media stay in any case, and how many small media the archive has.
+    """
+    expanded = left_out = small_media = 0
     try:
         for count, (name, size, modified, open_member) in enumerate(_members(archive)):
             if count >= MAX_MEMBERS:
                 raise SourceError(f"has more than {MAX_MEMBERS:,} members; unpack it yourself first")
             if size > _COMPANION_BYTES and is_binary(name):
                 left_out += 1
+                continue
+            is_media = why_never_a_log(name) == MEDIA
+            small_media += is_media
+            if is_media != media:
                 continue
             expanded += size
             check_expansion(expanded, archive.size)
@@ -41,9 +57,9 @@ def unpack(archive: File, target: Path) -> int:
             os.utime(path, (modified, modified))
     except (SourceError, OSError):
         raise
-    except Exception as error:  # as above; an encrypted zip raises RuntimeError
+    except Exception as error:  # each codec has errors of its own, and an encrypted zip raises RuntimeError
         raise SourceError(f"the archive is damaged, cut off or encrypted ({error}); get a whole copy") from error
-    return left_out
+    return left_out, small_media
 
 
 def _members(archive: File) -> Iterator[tuple[str, int, float, Callable[[], Any]]]:

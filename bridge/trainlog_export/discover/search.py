@@ -152,8 +152,11 @@ class Finder:
                     folder.reasons[name] = "an archive inside an archive"
 
     def _archive(self, archive: File) -> Iterator[Found]:
-        from .archives import unpack
+        from .archives import is_checkpoint
 
+        if is_checkpoint(archive):
+            yield PassedOver(str(archive.path), "a PyTorch checkpoint, not an archive")
+            return
         if archive not in self._unpacked:
             # The archive's own folders are repeated, so that runs get the names they would have if it were unpacked.
             parents = [part.strip("/") for part in archive.path.parts[1:-1] if part != ".."]
@@ -162,14 +165,30 @@ class Finder:
             target.mkdir(parents=True)
             self._unpacked[archive] = root, target, 0
             try:
-                self._unpacked[archive] = root, target, unpack(archive, target)
+                self._unpacked[archive] = root, target, self._unpack(archive, target)
             except (SourceError, OSError) as error:
                 shutil.rmtree(target)
                 target.mkdir()
                 yield failure("", str(archive.path), error)
         root, target, left_out = self._unpacked[archive]
-        self._reading.skipped["large weights and media in archives"] += left_out
+        self._reading.skipped["weights and media in archives"] += left_out
         yield from _shown_as(self._tree(target, archives=False), target, str(archive.path), root)
+
+    def _unpack(self, archive: File, target: Path) -> int:
+        """Returns how many files stay packed. Media do, unless there is a tracker's run that may have logged them."""
+        from .archives import unpack
+
+        left_out, media = unpack(archive, target)
+        reading, self._reading = self._reading, self._options.reading()  # a trial search must count nothing
+        try:
+            items = [
+                each.item for each in (self._tree(target, archives=False) if media else ()) if isinstance(each, Entry)
+            ]
+        finally:
+            self._reading = reading
+        if all(not (item.id or item.mark) and [item.path] == [file.path for file in item.files] for item in items):
+            return left_out + media
+        return unpack(archive, target, media=True)[0]
 
     def _standard_input(self) -> Path:
         if self._stdin is None:

@@ -9,6 +9,7 @@ from typing import Any
 
 from trainlog_export.errors import SourceError
 from trainlog_export.files import File
+from trainlog_export.files.commits import last_commit
 from trainlog_export.model import Run
 from trainlog_export.values import flatten
 
@@ -55,8 +56,9 @@ def _doubt(name: str, settings: File, log: File, neighbours: Neighbours, runs: i
         return None if is_older or neighbours.is_last_job(log) else "a later job has written over"
     if runs > 1 or len(neighbours.jobs_like(log)) > 1:
         return "several jobs share"
-    # The log's own clock would not do here: a copy or a checkout gives both files a new time.
-    if log.modified and settings.modified > log.modified + _COPYING_SECONDS:
+    # The log's own clock would not do here: a copy gives both files a new time.
+    written, ended = (last_commit(file) or file.modified for file in (settings, log))
+    if ended and written > ended + _COPYING_SECONDS:
         return "was changed after the job had ended"
     return None
 
