@@ -42,7 +42,7 @@ def rises_in_steps(values: Floats) -> bool:
         return False
     moves = np.diff(values)
     rises = moves[moves > 0]
-    return 2 * len(rises) > len(moves) and bool(np.mean(rises == np.median(rises)) > 0.5)
+    return 5 * len(rises) >= 3 * len(moves) and bool(np.mean(rises == np.median(rises)) > 0.5)
 
 
 def is_multiple(values: Floats, counter: Floats) -> bool:

@@ -20,7 +20,7 @@ MEASURES = _words(
     "err error f1 fid fscore hella hellaswag hit hits iou kl kld likelihood lpips mae map mape mcc miou "
     "mrr mse ndcg nll objective perplexity pck ppl prec precision psnr r2 recall return returns "
     "reward rewards rew rmse roc rouge score ssim top1 top5 wer xent 损失 准确率 精度 "
-    "chrf cider epe jaccard kappa meteor pearson sensitivity spearman specificity"
+    "chrf fitness cider epe jaccard kappa meteor pearson sensitivity spearman specificity"
 )
 """What a training is judged by. So is every word that holds `loss`."""
 _CORE_MEASURES = _words("acc accuracy perplexity ppl reward rewards 损失 准确率")
@@ -44,8 +44,8 @@ _PHASES = {
     for word in spellings.split()
 }
 ANNOUNCEMENTS = _words(
-    "best better saved saving save improved improve improvement early earlystopping loaded loading load reached "
-    "resumed resuming restored restoring checkpoint 保存 最佳"
+    "best better saved saving save improved improve improvement decreased increased early earlystopping "
+    "loaded loading load reached resumed resuming restored restoring checkpoint 保存 最佳"
 )
 """What follows one of these may only repeat a counter or a value that was logged elsewhere."""
 ENDINGS = _words("complete completed done end ended finished took 完成")

@@ -7,19 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trainlog_export.model import Floats
 from trainlog_export.source import Reading
 
-from ... import counters
 from ...behaviour import changes
-from ...columns import Flags
 from ...dialect import Dialect, plain
 from ..dialect import ConsoleDialect
-from ..scan.layout import BATCH, COUNT, EPOCH
+from ..scan.layout import BATCH, EPOCH
 from .group import Group, Track, lines_of
-from .launches import counter_tracks, is_next_pass
+from .passes import RUNNING, counted_on, counter_tracks, counts_by_itself, main_passes, without_running
 
-RUNNING = "running values of validation"
 _GLOBAL = ("globalstep", "globalsteps", "numupdates")
 
 
@@ -38,46 +34,55 @@ def with_steps(
     training = [group for group in records if not group.validates] or records
     tracks = counter_tracks([*training, *heads])
     epochs, short_of = tracks.get(EPOCH, Track.of([])), _short_of(EPOCH, [*training, *heads])
-    stepless = Axis(
-        [group if group in training else _without_running(group, epochs) for group in records], "", short_of
-    )
+    stepless = [group if group in training else without_running(group, epochs) for group in records]
     if not (name := _finest(tracks, leads, dialect, reading)):
-        return stepless
+        return _by_epochs(stepless, leads, epochs, dialect)._replace(short_of=short_of)
     carriers = [group for group in training if name in group.counters]
     by_headings, carriers = not carriers, carriers or [group for group in heads if name in group.counters]
-    counts, totals = _main_passes(name, carriers, epochs)
-    steps = Track(counts.lines, _counted_on(name, counts, totals, epochs, counter_tracks([*records, *heads])))
+    counts, totals = main_passes(name, carriers, epochs)
+    steps = Track(counts.lines, counted_on(name, counts, totals, epochs, counter_tracks([*records, *heads])))
     in_passes = not np.array_equal(steps.values, counts.values)
     if name == EPOCH and not in_passes:
-        return stepless
-    if not reading.step_key and _is_too_coarse(steps, name, leads):
-        return in_rounds(stepless.records)._replace(short_of=short_of)
-    placed = [
-        _as_carrier(group, name, steps) if group in carriers else _placed(group, name, counts, steps, by_headings)
-        for group in records
-    ]
+        return _by_epochs(stepless, leads, epochs, dialect)._replace(short_of=short_of)
+    if not reading.step_key and _is_too_coarse(steps, name, leads, by_headings):
+        return _in_rounds(stepless)._replace(short_of=short_of)
+    placed = [_placed(group, name, counts, steps, by_headings) for group in records if group not in carriers]
+    placed += [part for group in records if group in carriers for part in _as_carrier(group, name, steps)]
     if in_passes or (name == BATCH and len(epochs.lines)):
         return Axis(placed, reading.step_key or "epoch and batch", short_of)
     return Axis(placed, reading.step_key or "step", short_of or _short_of(name, carriers))
 
 
-def _is_too_coarse(steps: Track, name: str, leads: list[Group]) -> bool:
-    """Whether the most frequent record has no step of its own, and would mostly have to share one."""
+def _is_too_coarse(steps: Track, name: str, leads: list[Group], by_headings: bool) -> bool:
+    """Whether the most frequent record marks the progress better than a counter that it does not state."""
     main = max(leads, key=len)
-    distinct = np.count_nonzero(changes(steps.at(main.lines)))
-    return name not in main.counters and bool(main.measures) and len(main) > 3 * (int(distinct) + 1)
+    distinct = int(changes(steps.at(main.lines)).sum())
+    is_main = bool(main.measures) and (by_headings or bool(main.counters))
+    return is_main and name not in main.counters and len(main) > 3 * (distinct + 1)
 
 
-def in_rounds(records: list[Group]) -> Axis:
-    """For a log with no counter: a step each time that its first regular metric comes round again."""
-    most = max(map(len, records))
+def _by_epochs(records: list[Group], leads: list[Group], epochs: Track, dialect: ConsoleDialect) -> Axis:
+    """The core makes steps of the epochs, or numbers the records. Lines that take turns need one number each round."""
+    main = max(leads, key=len)
+    in_turns = sum(not group.validates and 2 * len(group) > len(main) for group in records) > 1
+    repeats = len(main) > 3 * (int(changes(epochs.at(main.lines)).sum()) + 1) // 2
+    return (
+        _in_rounds(records)
+        if not dialect.lines and (not len(epochs.lines) or (in_turns and repeats))
+        else Axis(records)
+    )
+
+
+def _in_rounds(records: list[Group]) -> Axis:
+    """A step each time that the first regular metric comes round again."""
+    most = max(map(len, records), default=0)
+    if not most:
+        return Axis(records)
     first = min((group for group in records if 2 * len(group) > most), key=lambda group: group.lines[0])
     name = next(iter(first.values))
-    rounds = lines_of(group for group in records if name in group.values and group.layout.label == first.layout.label)
-    numbered = [
-        replace(group, steps=np.searchsorted(rounds, group.lines, "right").astype(np.float64)) for group in records
-    ]
-    return Axis(numbered, "record number")
+    lines = lines_of(group for group in records if name in group.values and group.layout.label == first.layout.label)
+    rounds = Track(lines, np.arange(1.0, len(lines) + 1))
+    return Axis([replace(group, steps=np.nan_to_num(rounds.at(group.lines))) for group in records], "record number")
 
 
 def _finest(tracks: dict[str, Track], leads: list[Group], dialect: ConsoleDialect, reading: Reading) -> str | None:
@@ -85,71 +90,33 @@ def _finest(tracks: dict[str, Track], leads: list[Group], dialect: ConsoleDialec
     named = (reading.step_key, *(dialect.step if dialect.step != Dialect.step else ()), *_GLOBAL)
     if chosen := [plain(name) for name in named if name and plain(name) in tracks]:
         return chosen[0]
-    lines = lines_of(leads)
-    epoch_changes = changes(tracks[EPOCH].at(lines)) if EPOCH in tracks else np.zeros(len(lines), bool)
-    order = [plain(name) for name in dialect.step]
+    lines, order = lines_of(leads), [*map(plain, dialect.step), BATCH]
+    values = {name: track.at(lines) for name, track in tracks.items() if name != BATCH or dialect.batch}
+    next_epoch = changes(values[EPOCH]) if EPOCH in values else False
 
-    def merit(name: str) -> tuple[int, bool, int]:
-        values = tracks[name].at(lines)
-        has_total = any(name in group.totals for group in leads)
-        moves = changes(values) | (epoch_changes & has_total & ~np.isnan(values))
-        is_named = name != COUNT or not any(group.counters.get(COUNT) in group.values.values() for group in leads)
-        place = order.index(name) if name in order else len(order) + (name == COUNT)
-        return (
-            int(np.count_nonzero(moves)),
-            name != EPOCH and is_named and not np.isnan(values[0]),
-            0 if name == EPOCH else -place - 1,
-        )
+    def merit(name: str) -> tuple[int, bool, bool, int]:
+        """Of counters that change equally often, a named one that is there from the start beats the epoch."""
+        has_total = any(name in group.totals for group in leads)  # `50/50` counts on with each epoch
+        moves = changes(values[name]) | (next_epoch & has_total & ~np.isnan(values[name]))
+        was_a_value = any(group.counters.get(name) in group.values.values() for group in leads)
+        beats_epoch = name != EPOCH and not was_a_value and not np.isnan(values[name][0])
+        return int(moves.sum()), beats_epoch, name == EPOCH, -order.index(name) if name in order else -len(order)
 
-    names = [name for name in tracks if name != BATCH or dialect.batch]
-    best = max(names, key=merit, default=None)
-    return best if best and merit(best)[0] > (np.isnan(tracks[best].at(lines[:1]))[0] and len(lines) > 2) else None
+    best = max(values, key=merit, default=None)
+    strays = int(best is not None and np.isnan(values[best][0]) and len(lines) > 2)
+    return best if best and merit(best)[0] > strays else None
 
 
-def _main_passes(name: str, carriers: list[Group], epochs: Track) -> tuple[Track, Floats]:
-    """The counts and their totals. A pass of another length within an epoch is a validation, if an unnamed one."""
-    lines, counts = Track.of_counter(name, carriers)
-    totals, epoch = Track.of((group.lines, group.total(name)) for group in carriers).values, epochs.at(lines)
-    if name not in (BATCH, COUNT) or np.isnan(totals).all():
-        return Track(lines, counts), totals
-    main, rows = ~(np.abs(totals - totals[~np.isnan(totals)][0]) > 0), np.arange(len(lines))
-    same_epoch = epoch == epoch[np.maximum.accumulate(rows * main)]
-    main |= ~(same_epoch | (np.isnan(epoch) & (rows < rows[main][-1])))
-    return Track(lines[main], counts[main]), totals[main]
-
-
-def _counted_on(name: str, counts: Track, totals: Floats, epochs: Track, outer: dict[str, Track]) -> Floats:
-    values, epoch = counts.values, epochs.at(counts.lines)
-    if name != EPOCH and not np.isnan(epoch).any():
-        again = counters.starts_again_each_epoch(values, epoch)
-        if again or (again is None and name == BATCH and not np.isnan(totals).all() and (np.diff(values) >= 0).all()):
-            return counters.counted_on(values, epoch, totals)
-    moves = np.diff(values)
-    falls = (
-        np.flatnonzero(
-            (moves < 0)
-            | (
-                (moves == 0)
-                & (np.diff(np.searchsorted(epochs.lines, counts.lines, "right")) > 0)
-                & (values[1:] == totals[1:])
-            )
-        )
-        + 1
-    )
-    if len(falls) and name != BATCH:
-        falls = falls[is_next_pass(name, counts.lines, falls, outer)]
-    if not len(falls):
-        return values
-    passes = np.searchsorted(falls, np.arange(len(values)), "right").astype(np.float64) + 1
-    return counters.counted_on(values, passes, totals)
-
-
-def _as_carrier(group: Group, name: str, steps: Track) -> Group:
+def _as_carrier(group: Group, name: str, steps: Track) -> list[Group]:
     """For lines that state the counter. If it was found among their values, it is none any more."""
-    group = group.keeping(np.isin(group.lines, steps.lines), RUNNING)
     group.use(group.counters[name])
-    values = {key: index for key, index in group.values.items() if index != group.counters[name]}
-    return replace(group, values=values, steps=steps.at(group.lines))
+    group = replace(group, values={key: index for key, index in group.values.items() if index != group.counters[name]})
+    is_main = np.isin(group.lines, steps.lines)
+    main = replace(group, steps=steps.at(group.lines)).where(is_main)
+    if is_main.all():
+        return [main]
+    validation = group.where(~is_main, "val/")
+    return [main, validation.keeping(validation.counter(name) == validation.total(name), RUNNING)]
 
 
 def _placed(group: Group, name: str, counts: Track, steps: Track, by_headings: bool) -> Group:
@@ -159,36 +126,18 @@ def _placed(group: Group, name: str, counts: Track, steps: Track, by_headings: b
             if _is_in_line(group, own, track, name):
                 earlier_passes = np.nan_to_num(steps.at(group.lines) - track.at(group.lines))
                 return replace(group, steps=group.counter(own) + earlier_passes)
-    group = _without_running(group, steps)
+    group = without_running(group, steps)
     return replace(group, steps=steps.at(group.lines)) if by_headings else group
 
 
 def _is_in_line(group: Group, own: str, track: Track, axis: str) -> bool:
     """Whether another kind of line counts on the same axis, as nanoGPT's `step` does with `iter`."""
-    if (own != axis and BATCH in (own, axis)) or _goes_on(group, own, track).mean() > 0.5:
+    if (own != axis and BATCH in (own, axis)) or counts_by_itself(group, own, track).mean() > 0.5:
         return False
     values, before, after = group.counter(own), track.at(group.lines), track.after(group.lines)
     if own == BATCH and (values < group.total(own) - 1).all():
         return False
     return bool((~(values < before - 1) & (~(values > after) | (after < before))).mean() > 0.8)
-
-
-def _goes_on(group: Group, name: str, progress: Track) -> Flags:
-    """For each line, whether the next of its kind counts further while the training stands still."""
-    stands_still = np.diff(np.searchsorted(progress.lines, group.lines)) == 0
-    return np.append((np.diff(group.counter(name)) > 0) & stands_still, False)
-
-
-def _without_running(group: Group, progress: Track) -> Group:
-    """A validation counts its own batches, and only its last line tells of them all."""
-    name = next((name for name in group.counters if name != EPOCH), None)
-    if not name or not (group.validates or group.layout.bar):
-        return group
-    count = group.counter(name)
-    if name in group.totals:
-        return group.keeping(count >= group.total(name) - (count == 0).any(), RUNNING)
-    goes_on = _goes_on(group, name, progress)
-    return group.keeping(~goes_on & (count >= count[~goes_on][0]), RUNNING) if goes_on.any() else group
 
 
 def _short_of(name: str, groups: list[Group]) -> str:

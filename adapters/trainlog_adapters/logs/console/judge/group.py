@@ -26,6 +26,9 @@ class Numbers:
         self.lines: Ints = lines[order]
         self.stamps: Floats = np.array(kind.times)[order]
         self.columns: list[Floats] = [column[order] for column in kind.columns()]
+        for index, number in enumerate(kind.layout.numbers):
+            if number.role is Role.COUNTER and number.factor != 1:
+                self.columns[index] = np.round(self.columns[index] * number.factor)
         self.used = [np.full(len(lines), number.role not in (Role.VALUE, Role.OTHER)) for number in kind.layout.numbers]
         """Whether each has become a point, a counter or a param."""
         self.reason = ""

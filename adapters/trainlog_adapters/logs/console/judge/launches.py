@@ -10,29 +10,7 @@ from ...behaviour import ENOUGH_ROWS
 from ...columns import Flags
 from ..scan.layout import BATCH, COUNT, EPOCH
 from .group import Group, Track
-
-
-def counter_tracks(groups: list[Group]) -> dict[str, Track]:
-    names = dict.fromkeys(name for group in groups for name in group.counters)
-    return {name: Track.of_counter(name, groups) for name in names}
-
-
-def is_next_pass(name: str, lines: Ints, falls: Ints, tracks: dict[str, Track]) -> Flags:
-    """For each place where a counter falls back, whether another one goes on there, as the epoch does for batches."""
-    opened, before, after = lines[np.append(0, falls[:-1])], lines[falls - 1], lines[falls]
-    found = np.zeros(len(falls), bool)
-    for track in (track for other, track in tracks.items() if other != name):
-        then, now = track.at(before), track.at(after)
-        stood_still = ~(track.at(opened) < then) | np.isin(after, track.lines)
-        # A line on the whole pass comes after it, so the first pass has no number yet.
-        begins = np.isnan(then) & ~np.isnan(now) & ~(track.after(after) <= now) & ~np.isin(after, track.lines)
-        found |= ((now > then) & stood_still & (name != EPOCH or not _falls(track, after))) | begins
-    return found
-
-
-def _falls(track: Track, lines: Ints) -> bool:
-    """Whether it starts again at most of these lines, or soon after them."""
-    return bool(np.mean(track.after(lines) < track.at(lines)) > 0.5)
+from .passes import counter_tracks, is_next_pass
 
 
 def launch_starts(leads: list[Group], heads: list[Group], others: list[Group], stops: Ints, sizes: Track) -> list[int]:

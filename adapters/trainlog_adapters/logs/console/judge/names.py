@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trainlog_export.model import Floats
+from trainlog_export.model import Floats, Ints
 
 from ...behaviour import changes, is_constant, occurrence
+from ...columns import Flags
 from ..words import is_measure, phase_in, words_in
 from .group import Group, Track
-
-_REPEATS = "repeats of values that are logged elsewhere"
+from .records import REPEATS
 
 
 class Part(NamedTuple):
@@ -49,7 +49,7 @@ def metrics_of(records: list[Group], position: Track, has_epochs: bool) -> dict[
         metrics[own_name].append(first)
         for part, new in zip(others, names, strict=True):
             if new is None:
-                part.group.numbers.reason = _REPEATS
+                part.group.numbers.reason = REPEATS
             else:
                 metrics[own_name if new == name else new].append(part)
     return metrics
@@ -62,28 +62,31 @@ def _name_beside(first: Part, part: Part, name: str, has_epochs: bool) -> str | 
     level = "" if part.group.has_count == first.group.has_count else "_step" if part.group.has_count else "_epoch"
     if has_epochs and level and is_measure(name):
         return name + level
-    if part.writer != first.writer and np.isin(part.position, first.position).mean() > 0.5:
-        return f"{part.writer or 2}/{name}"
     above = np.maximum(np.searchsorted(first.group.lines, part.group.lines) - 1, 0)
     beside = np.where(first.position[above] == part.position, above, np.minimum(above + 1, len(first.group) - 1))
     shared = first.position[beside] == part.position
     is_one_bar = part.group.layout.bar and first.group.layout.bar and part.label == first.label
-    if shared.mean() <= 0.5 or is_one_bar:
-        return name
-    ours, theirs = part.group.column(part.column)[shared], first.group.column(first.column)[beside[shared]]
-    if _are_copies(ours, theirs) and (
-        part.label == first.label or not (first.label or (is_constant(ours) and part.label))
-    ):
+    collides = shared.mean() > 0.5 and not is_one_bar
+    if collides and _is_a_copy(part, first, shared, beside):
         return None
+    if part.writer != first.writer and np.isin(part.position, first.position).mean() > 0.5:
+        return f"{part.writer or 2}/{name}"
+    return _name_apart(first, part, name, level if has_epochs else "") if collides else name
+
+
+def _name_apart(first: Part, part: Part, name: str, level: str) -> str:
     if part.label and part.label != first.label:
         return _labelled(name, part.label)
     if len(part.group) == 1 and not part.group.counters and part.group.lines[0] > first.group.lines[-1]:
         return f"final/{name}"
-    return name if occurrence(first.position).mean() > 0.3 else name + (level if has_epochs and level else "_2")
+    return name if occurrence(first.position).mean() > 0.3 else name + (level or "_2")
 
 
-def _are_copies(ours: Floats, theirs: Floats) -> bool:
-    """Whether one is the other, perhaps rounded."""
+def _is_a_copy(part: Part, first: Part, shared: Flags, beside: Ints) -> bool:
+    """Whether it has the values of the first's lines beside it, perhaps rounded. Two classes may both be at 0."""
+    ours, theirs = part.group.column(part.column)[shared], first.group.column(first.column)[beside[shared]]
+    if part.label and part.label != first.label and (first.label or is_constant(ours)):
+        return False
     pairs = ((np.round(a, digits), b) for digits in range(2, 7) for a, b in ((ours, theirs), (theirs, ours)))
     return np.array_equal(ours, theirs, equal_nan=True) or any(np.array_equal(*pair) for pair in pairs)
 

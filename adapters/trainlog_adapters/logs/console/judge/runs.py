@@ -18,10 +18,12 @@ from ..dialects import GENERAL
 from ..scan.events import Events
 from ..scan.layout import EPOCH
 from ..scan.templates import Templates
-from . import bars, preamble, records, unread
-from .axis import in_rounds, with_steps
+from . import bars, preamble, progress, unread
+from .axis import with_steps
 from .group import Group, Numbers, Track, lines_of
 from .launches import launch_starts
+from .phases import in_phases
+from .records import records
 from .roles import groups_of
 from .table import Launch, run_of
 
@@ -53,8 +55,8 @@ def runs_of(scan: Scan) -> list[Run]:
     draws = _draws(scan.events)
     if dialect.steps_in_bar and any(group.layout.own for group in groups):
         groups = [group for group in bars.without_copies(groups, draws, dialect.closing) if len(group)]
-    heads = records.headings(groups)
-    if not (leads := records.leading(groups, heads, scan.is_log) or records.closing_results(groups)):
+    heads = progress.headings(groups)
+    if not (leads := progress.leading(groups, heads, scan.is_log)):
         return []
     closing = lines_of(group for group in leads if bars.closes(group, dialect.closing))
     stops = np.union1d(np.array(list(scan.events.endings), np.int64), closing)
@@ -117,19 +119,17 @@ def _launch(groups: list[Group], scan: Scan, draws: bars.Draws) -> Launch | None
     dialect: ConsoleDialect = scan.templates.grammar.dialect
     if dialect.lines and not any(group.layout.own for group in groups):
         dialect = GENERAL
-    heads = records.headings(groups)
+    heads = progress.headings(groups)
     if dialect.afterwards:
         groups = bars.final_draws(groups, heads, dialect, scan.is_complete)
-    leads = records.leading(groups, heads, scan.is_log) or records.closing_results(groups)
+    leads = progress.leading(groups, heads, scan.is_log)
     if not leads or _is_a_last_draw(leads, heads):
         return None
-    chosen = records.records(groups, leads, heads)
-    chosen = records.in_phases(chosen, groups, lines_of([*leads, *heads])[0])
+    chosen = records(groups, leads, heads)
+    chosen = in_phases(chosen, groups, lines_of([*leads, *heads])[0])
     found = bars.ByBar(with_steps(chosen, leads, heads, dialect, scan.reading))
     if dialect.steps_in_bar and not found.axis.source:
         found = bars.steps_from_bar(chosen, draws, np.array(scan.events.wipes), dialect.closing)
-    if chosen and not (found.axis.source or dialect.lines or any(group.counters for group in (*chosen, *heads))):
-        found = bars.ByBar(in_rounds(chosen))
     axis = found.axis._replace(records=[group for group in found.axis.records if len(group) and group.values])
     if not axis.records:
         return None

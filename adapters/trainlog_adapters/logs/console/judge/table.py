@@ -101,8 +101,8 @@ def _take_constants(records: list[Group]) -> dict[str, Any]:
             others = {name: at for name, at in group.values.items() if at != index}
             if number.role is not Role.VALUE or is_measure(number.name) or is_gauge(number.name) or not others:
                 continue
-            column = group.column(index)
-            if number.written and is_constant(column) and 0 < abs(column[0]) < MAX_STEP and not number.seconds:
+            column, is_time = group.column(index), number.seconds or group.numbers.kind.clock_face[index]
+            if number.written and is_constant(column) and 0 < abs(column[0]) < MAX_STEP and not is_time:
                 params[number.written] = float(column[0]) if group.is_decimal(index) else int(column[0])
             elif group.steps is None or not is_multiple(column, group.steps) or group.is_decimal(index):
                 continue

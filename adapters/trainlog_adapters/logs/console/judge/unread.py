@@ -33,7 +33,9 @@ def account(run: Run, kinds: list[Numbers], progress: list[Group], points: int, 
         run.left_behind.append(
             f"{sum(sum(counts.values()) for _, counts in rest):,} numbers in {len(rest):,} other kinds of line"
         )
-    missed = [numbers for numbers, counts in left if not numbers.reason and 2 * _measurements(numbers, counts) > points]
+    end = max(group.lines[-1] for group in progress)
+    unexplained = [(numbers, counts) for numbers, counts in left if not numbers.reason and numbers.lines[0] < end]
+    missed = [numbers for numbers, counts in unexplained if 2 * _measurements(numbers, counts) > points]
     if missed and offer:
         wanted = dict.fromkeys(
             [*missed[:_MAX_PATTERNS], *(group.numbers for group in sorted(progress, key=len)[-_MAX_PATTERNS:])]

@@ -61,7 +61,7 @@ class Drawn:
         """None for a header, which is remembered, and for a line that fits none."""
         spaced = [word for cell in cells for word in cell.split()]
         if not any(map(_VALUE.fullmatch, spaced)):
-            if len(cells) > 1 or _FIRST_OF_A_HEADER.match(text):
+            if any(map(str.isalpha, text)) and (len(cells) > 1 or _FIRST_OF_A_HEADER.match(text)):
                 self._headers |= {len(names): names for names in (spaced, cells) if 1 < len(names) < _MAX_CELLS}
             return None
         for row in (cells, spaced):

@@ -137,7 +137,11 @@ def _last_phrase(words: list[str]) -> list[str]:
 
 def _read_on(field: Field, shape: str, position: int) -> int:
     """Take what belongs to a number after it: `/10`, a unit, an average in brackets."""
-    if field.bracket and field.signed and (rest := _REST_OF_LIST.match(shape, position)):
+    if (
+        field.bracket
+        and (field.signed or has_measure(words_in(field.name)))
+        and (rest := _REST_OF_LIST.match(shape, position))
+    ):
         field.items = field.slot + "".join(_SLOT.findall(rest[0]))
         return rest.end()
     if total := _TOTAL.match(shape, position):

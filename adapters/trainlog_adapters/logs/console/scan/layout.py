@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -81,6 +82,21 @@ class Layout(NamedTuple):
     code: bool = False
 
 
+class _Line:
+    """The fields of a shape, sorted."""
+
+    def __init__(self) -> None:
+        self.counters: dict[str, Field] = {}
+        self.values: list[Field] = []
+        self.has_other_field = False
+        self.loose: list[str] = []
+        """The words that belong to no field."""
+        self.opening: list[str] = []
+        """Those of them before the first value."""
+        self.announced_from: int | None = None
+        """The first of the values that follow a word such as `saved`."""
+
+
 class Grammar:
     """Studies shapes in one dialect."""
 
@@ -119,63 +135,45 @@ class Grammar:
 
     def _read(self, fields: list[Field], numbers: dict[str, Number], own: bool, prefix: str) -> Layout:
         """Adds the counters and values to `numbers`."""
-        counters: dict[str, Field] = {}
-        values: list[Field] = []
-        loose: list[str] = []
-        opening: list[str] = []
-        announced_from = len(fields)
-        for field in fields:
-            counter = self._counter(field, [*counters], not values)
-            is_value = not counter and _is_value(field, bool(values))
-            words = _loose_words(field.before if is_value else f"{field.before} {field.name}")
-            loose += [word for word in words if not counter or plain(word) not in self._counters]
-            opening = opening if values else loose.copy()
-            spaced = field.name.lower().split() if " " in field.name and not values else ()
-            if not own and not ANNOUNCEMENTS.isdisjoint([*words, *spaced[:1]]):
-                announced_from = min(announced_from, len(values))
-            if counter and len(values) < announced_from:
-                counters.setdefault(counter, field)
-            elif is_value:
-                values.append(field)
-        if not own and len(loose) > _MAX_LOOSE_WORDS + len(values) + 8 * bool(counters and values):
+        line = self._sorted(fields, own)
+        if not own and len(line.loose) > _MAX_LOOSE_WORDS * (2 if line.counters and line.values else 1) + len(
+            line.values
+        ):
             return Layout(())
-        for name, field in _with_epoch_first(counters).items():
-            numbers[field.slot] = Number(
-                Role.COUNTER,
-                name,
-                field.name,
-                field.signed and not field.total,
-                opens=not values or field.slot < values[0].slot,
-            )
-            numbers |= {field.total: Number(Role.TOTAL, name)} if field.total else {}
-        phase = phase_in(tuple(opening))
-        # The last line of a pass shows the last batch's values, with those of the whole pass in brackets.
-        of_a_pass = bool(phase and counters.keys() - {EPOCH}) or "averaged" in opening
-        first_counter = min((field.slot for field in counters.values()), default="")
-        names = self._names(values, prefix or (f"{phase}/" if phase else ""), fixed=bool(prefix))
-        for index, (name, field) in enumerate(zip(names, values, strict=True)):
-            number = _number(field, name)._replace(announced=index >= announced_from, opens=field.slot < first_counter)
-            if field.items:
-                numbers |= {slot: number._replace(name=f"{name}/{at}") for at, slot in enumerate(field.items)}
-            else:
-                numbers[field.share or (of_a_pass and is_measure(field.name) and field.mean) or field.slot] = number
-        has_other_field = any(field.signed and field.name and field.slot not in numbers for field in fields)
-        heads = (
-            len(loose) <= (4 if values or phase is not None or EPOCH in counters else 1)
-            and (bool(counters or values) or not has_other_field)
-            and announced_from == len(fields)
-            and ENDINGS.isdisjoint(loose)
+        phase = phase_in(tuple(line.opening))
+        numbers |= _counter_numbers(line)
+        numbers |= _value_numbers(
+            line, self._names(line.values, prefix or (f"{phase}/" if phase else ""), bool(prefix))
         )
-        first = next(iter(counters.values()), None)
-        writer = _label(first.before) if first and values and not own and first.slot < values[0].slot else ""
-        label = _label(values[0].before) if values and not own else ""
-        return Layout((), phase, label, writer, own, False, not GRAMMAR.isdisjoint(loose), heads)
+        layout = Layout((), phase, own=own, prose=not GRAMMAR.isdisjoint(line.loose), heads=_heads(line, phase))
+        if own or not line.values:
+            return layout
+        writer = next((field.before for field in line.counters.values() if field.slot < line.values[0].slot), "")
+        return layout._replace(label=_label(line.values[0].before), writer=_label(writer))
+
+    def _sorted(self, fields: list[Field], own: bool) -> _Line:
+        line = _Line()
+        for field in fields:
+            counter = self._counter(field, [*line.counters], not line.values)
+            is_value = not counter and _is_value(field, bool(line.values))
+            words = _loose_words(field.before if is_value else f"{field.before} {field.name}")
+            line.loose += [word for word in words if not counter or plain(word) not in self._counters]
+            line.opening = line.opening if line.values else line.loose.copy()
+            if not own and line.announced_from is None and _announces(words, field, line):
+                line.announced_from = len(line.values)
+            if counter and line.announced_from is None:
+                line.counters.setdefault(counter, field)
+            elif is_value:
+                line.values.append(field)
+            else:
+                line.has_other_field |= field.signed and bool(field.name)
+        return line
 
     def _counter(self, field: Field, found: list[str], before_values: bool) -> str | None:
         """The counter that a field is by its name or its form. Its behaviour may yet say otherwise."""
         if plain(field.name) in self._chosen:
             return self._chosen[plain(field.name)]
-        if field.unit or field.items or not field.slot or field.named_after:
+        if (field.unit and field.unit not in _MULTIPLES) or field.items or not field.slot or field.named_after:
             return None
         words = words_in(field.name)
         if not words or (phase_in(words) is not None and len(words) == 1 and (field.total or field.bracket)):
@@ -212,6 +210,43 @@ class Grammar:
         return names
 
 
+def _announces(words: tuple[str, ...], field: Field, line: _Line) -> bool:
+    """The word may be in a first name, as in `Best val acc` or `loss decreased`, but not in `best_acc`."""
+    in_name = field.name.lower().split() if " " in field.name and not line.values else []
+    return not ANNOUNCEMENTS.isdisjoint([*words, *in_name[-1:], *in_name[: not line.counters]])
+
+
+def _heads(line: _Line, phase: str | None) -> bool:
+    if line.announced_from is not None or not ENDINGS.isdisjoint(line.loose):
+        return False
+    if line.has_other_field and not (line.counters or line.values):
+        return False
+    return len(line.loose) <= (4 if line.values or phase is not None or EPOCH in line.counters else 1)
+
+
+def _counter_numbers(line: _Line) -> Iterator[tuple[str, Number]]:
+    for name, field in _with_epoch_first(line.counters).items():
+        opens, factor = not line.values or field.slot < line.values[0].slot, _MULTIPLES.get(field.unit, 1)
+        yield (
+            field.slot,
+            Number(Role.COUNTER, name, field.name, field.signed and not field.total, 0, factor, opens=opens),
+        )
+        if field.total:
+            yield field.total, Number(Role.TOTAL, name)
+
+
+def _value_numbers(line: _Line, names: list[str]) -> Iterator[tuple[str, Number]]:
+    """The last line of a pass shows the last batch's values, and those of the whole pass in brackets."""
+    of_a_pass = bool(phase_in(tuple(line.opening)) and line.counters.keys() - {EPOCH}) or "averaged" in line.opening
+    first_counter = min((field.slot for field in line.counters.values()), default="")
+    for index, (name, field) in enumerate(zip(names, line.values, strict=True)):
+        announced = line.announced_from is not None and index >= line.announced_from
+        number = _number(field, name)._replace(announced=announced, opens=field.slot < first_counter)
+        yield from ((slot, number._replace(name=f"{name}/{at}")) for at, slot in enumerate(field.items))
+        if not field.items:
+            yield field.share or (field.mean if of_a_pass and is_measure(field.name) else "") or field.slot, number
+
+
 def _is_value(field: Field, after_values: bool) -> bool:
     if not field.name:
         return after_values and "/" in field.unit[1:]  # named by its unit: `1134 tok/s`
@@ -243,4 +278,4 @@ def _loose_words(text: str) -> tuple[str, ...]:
 
 def _label(text: str) -> str:
     words = re.findall(r"[^\W\d_][\w-]*+", text[-60:])
-    return " ".join([word for word in words if word.lower() not in GRAMMAR][-3:])
+    return " ".join([word for word in words if word.lower() not in GRAMMAR | ENDINGS][-3:])

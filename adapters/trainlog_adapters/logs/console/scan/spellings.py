@@ -18,8 +18,9 @@ _CODE = pattern(
 _BAR = pattern(
     r"(?:#%\|[^|]*+\|\s*|#% )?(?P<count>#(?:/#)?)(?: |[a-z]{2,9} |/\? )\[#(?:<[^,]{1,9})?,(?P<rate>[^,\]]{1,40})"
     r"(?:,(?P<rest>.{0,5000}))?\]"
-    r"|(?:#%\W*? |━\S* )(?P<drawn>#/#)(?: # • \S+ \S+(?P<after>.*)| #(?:it/s|s/it).*| #s|\s*$)"
+    r"|(?:#%[ |━╸─█]*? |━\S* )(?P<drawn>#/#)(?: # • \S+ \S+(?P<after>.*)| #(?:it/s|s/it).*| #s|\s*$)"
 )
+_COUNT_AFTER_VALUES = pattern(r"\[[=>.]{5,100}\](.*) (#/#)\s*$")
 _REWRITES = [
     (pattern(old), new)
     for old, new in (
@@ -40,6 +41,7 @@ _REWRITES = [
         (r"(?i)\bafter (#) (?:training )?(epoch|step|iteration)(?:s|\(s\))?", r"\2 \1,"),
         (r"(?i)(?<![\w:=] )(?<![:=])(#)(?:st|nd|rd|-?th) (epoch|step|iteration)\b", r"\2 \1"),
         (r"(?<![:=] )(?<![:=])\[\s*(#),\s*(#)\](?=\s*[a-zA-Z])", r"[epoch \1, batch \2]"),
+        (r"(#)epoch\b(?::train:#-(#)batch)?", r"epoch \1, batch \2"),
         (r"第\s*(#(?:/#)?)\s*轮", r"epoch \1,"),
         (r"(?i)^\W*(train|val\w*|test):? (#)(?=, loss| \[)", r"\1 epoch \2"),
         (r"(?i)\b(epoch|step|iter)(?:[-_](?=#)|\s?\(([a-z]\w*)\))", r"\2 \1 "),
@@ -62,6 +64,8 @@ def respelled(shape: str) -> str:
 
 def without_bar(shape: str) -> tuple[str, str]:
     """A line with its progress bar as a plain counter, and the bar's own text, if it has one."""
+    if drawn := _COUNT_AFTER_VALUES.search(shape):
+        return f"{shape[: drawn.start()]} | batch {drawn[2]} | {drawn[1]}", "="
     bar = _BAR.search(shape)
     if not bar:
         return shape, ""

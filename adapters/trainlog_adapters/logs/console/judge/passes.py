@@ -1,0 +1,84 @@
+"""Counters that start again: with each pass over the training data, or for a validation."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from trainlog_export.model import Floats, Ints
+
+from ... import counters
+from ...columns import Flags
+from ..scan.layout import BATCH, COUNT, EPOCH
+from .group import Group, Track
+
+RUNNING = "running values of validation"
+
+
+def counter_tracks(groups: list[Group]) -> dict[str, Track]:
+    names = dict.fromkeys(name for group in groups for name in group.counters)
+    return {name: Track.of_counter(name, groups) for name in names}
+
+
+def is_next_pass(name: str, lines: Ints, falls: Ints, tracks: dict[str, Track]) -> Flags:
+    """For each place where a counter falls back, whether another one goes on there, as the epoch does for batches."""
+    opened, before, after = lines[np.append(0, falls[:-1])], lines[falls - 1], lines[falls]
+    found = np.zeros(len(falls), bool)
+    for track in (track for other, track in tracks.items() if other != name):
+        then, now = track.at(before), track.at(after)
+        stood_still = ~(track.at(opened) < then) | np.isin(after, track.lines)
+        # A line on the whole pass comes after it, so the first pass has no number yet.
+        begins = np.isnan(then) & ~np.isnan(now) & ~(track.after(after) <= now) & ~np.isin(after, track.lines)
+        found |= ((now > then) & stood_still & (name != EPOCH or not _falls(track, after))) | begins
+    return found
+
+
+def _falls(track: Track, lines: Ints) -> bool:
+    """Whether it starts again at most of these lines, or soon after them."""
+    return bool(np.mean(track.after(lines) < track.at(lines)) > 0.5)
+
+
+def main_passes(name: str, carriers: list[Group], epochs: Track) -> tuple[Track, Floats]:
+    """The counts and their totals. A pass of another length within an epoch is a validation, if an unnamed one."""
+    lines, counts = Track.of_counter(name, carriers)
+    totals, epoch = Track.of((group.lines, group.total(name)) for group in carriers).values, epochs.at(lines)
+    if name not in (BATCH, COUNT) or np.isnan(totals).all():
+        return Track(lines, counts), totals
+    main, rows = ~(np.abs(totals - totals[~np.isnan(totals)][0]) > 0), np.arange(len(lines))
+    same_epoch = epoch == epoch[np.maximum.accumulate(rows * main)]
+    main |= ~(same_epoch | (np.isnan(epoch) & (rows < rows[main][-1])))
+    return Track(lines[main], counts[main]), totals[main]
+
+
+def counted_on(name: str, counts: Track, totals: Floats, epochs: Track, outer: dict[str, Track]) -> Floats:
+    """Steps that go on over the passes. The epochs number these if they are known from the start."""
+    values, epoch, moves = counts.values, epochs.at(counts.lines), np.diff(counts.values)
+    if name != EPOCH and not np.isnan(epoch).any():
+        again = counters.starts_again_each_epoch(values, epoch)
+        in_one_epoch = again is None and name == BATCH and not np.isnan(totals).all() and (moves >= 0).all()
+        if again or in_one_epoch:
+            return counters.counted_on(values, epoch, totals)
+    epoch_between = np.diff(np.searchsorted(epochs.lines, counts.lines, "right")) > 0
+    full_again = (moves == 0) & (values[1:] == totals[1:]) & epoch_between
+    falls = np.flatnonzero((moves < 0) | full_again) + 1
+    if len(falls) and name != BATCH:
+        falls = falls[is_next_pass(name, counts.lines, falls, outer)]
+    passes = np.searchsorted(falls, np.arange(len(values)), "right").astype(np.float64) + 1
+    return counters.counted_on(values, passes, totals) if len(falls) else values
+
+
+def counts_by_itself(group: Group, name: str, progress: Track) -> Flags:
+    """For each line, whether the next of its kind counts further while the training stands still."""
+    stands_still = np.diff(np.searchsorted(progress.lines, group.lines)) == 0
+    return np.append((np.diff(group.counter(name)) > 0) & stands_still, False)
+
+
+def without_running(group: Group, progress: Track) -> Group:
+    """A validation counts its own batches, and only its last line tells of them all."""
+    name = next((name for name in group.counters if name != EPOCH), None)
+    if not name or not (group.validates or group.layout.bar) or not len(group):
+        return group
+    count = group.counter(name)
+    if name in group.totals:
+        return group.keeping(count >= group.total(name) - (count == 0).any(), RUNNING)
+    goes_on = counts_by_itself(group, name, progress)
+    return group.keeping(~goes_on & (count >= count[~goes_on][0]), RUNNING) if goes_on.any() else group

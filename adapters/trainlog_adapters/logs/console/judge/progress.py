@@ -1,0 +1,94 @@
+"""The lines that mark a training's progress: headings, and the records that lead. Without them a text is no log."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from trainlog_export.model import Floats
+
+from ...behaviour import ENOUGH_ROWS, is_constant, keeps_growing
+from ...columns import Flags
+from ..scan.layout import BATCH, COUNT, EPOCH
+from ..words import is_core_measure
+from .group import Group, Track
+from .roles import UNNAMED
+
+
+def headings(groups: list[Group]) -> list[Group]:
+    """Lines such as `Epoch 3/10`, which say where the lines below them belong."""
+    found = []
+    for group in groups:
+        if not group.counters or not group.layout.heads or group.layout.own or group.measures:
+            continue
+        group = group.where(slice(None))
+        if group.layout.bar or group.validates:
+            group.counters = {name: index for name, index in group.counters.items() if name == EPOCH}
+        for name, index in group.counters.items():
+            if group.number(index).signed:  # `epoch: 15` may be a setting
+                group = group.where(_counts_on(group.counter(name), name))
+        if len(group) and group.counters and all(_could_count(group, name) for name in group.counters):
+            found.append(group)
+    return found
+
+
+def _could_count(group: Group, name: str) -> bool:
+    """Generated text has fractions such as 3/8, and steps of its own."""
+    is_named = bool(group.number(group.counters[name]).written)
+    return (is_named and name == EPOCH) or (keeps_growing(group.counter(name)) and (is_named or len(group) > 1))
+
+
+def _counts_on(values: Floats, name: str) -> Flags:
+    if name != EPOCH:
+        return np.full(len(values), not is_constant(values) or bool(len(values) and values[0] <= 1))
+    rises = np.diff(values) > 0
+    return np.isin(values, values[(values <= 1) | np.append(rises, False) | np.append(False, rises)])
+
+
+def leading(groups: list[Group], heads: list[Group], is_log: bool) -> list[Group]:
+    """The groups whose lines mark the training's progress. None if the text is no log, unless the user says so."""
+    above = Track.of((head.lines, head.counter(name)) for head in heads for name in list(head.counters)[:1])
+    groups = [group for group in groups if any(not group.number(at).announced for at in group.values.values())]
+    if not is_log and not any(_shows_a_training(group, above) for group in groups):
+        return [] if heads or any(group.counters for group in groups) else _closing_results(groups)
+    named = [group for group in groups if UNNAMED not in group.values]
+    measured = [group for group in named if _is_measured(group, above)]
+    counted = [
+        group for group in named if _is_regular(group) and any(map(keeps_growing, map(group.counter, group.counters)))
+    ]
+    training = [group for group in dict.fromkeys([*measured, *counted]) if not group.validates]
+    unmeasured = [group for group in groups if _shows_a_training(group, above) or (is_log and group.counters)]
+    return training or measured or unmeasured
+
+
+def _closing_results(groups: list[Group]) -> list[Group]:
+    """Of a text with no curve: lines such as `Test accuracy: 0.93`."""
+    results = [group for group in groups if len(group) == 1 and group.validates and not group.layout.prose]
+    return [group for group in results if any(group.is_decimal(group.values[name]) for name in group.measures)]
+
+
+def _is_regular(group: Group) -> bool:
+    """Whether it comes again and again with a fraction that changes."""
+    decimals = (group.column(index) for index in group.values.values() if group.is_decimal(index))
+    return len(group) >= ENOUGH_ROWS and not all(map(is_constant, decimals))
+
+
+def _is_measured(group: Group, above: Track) -> bool:
+    if group.layout.own or not group.measures:
+        return group.layout.own
+    if len(group) > 1 and not all(is_constant(group.column(group.values[name])) for name in group.measures):
+        return True
+    under_heading = not np.isnan(above.at(group.lines[:1])[0]) and group.is_decimal(group.values[group.measures[0]])
+    return not group.layout.prose and (bool(group.counters) or under_heading)
+
+
+def _shows_a_training(group: Group, above: Track) -> bool:
+    """One loss with a counter does. Any other value has to recur, at different places."""
+    if group.layout.own:
+        return True
+    has_core_measure = any(map(is_core_measure, group.measures)) and not group.layout.prose
+    if has_core_measure and _is_measured(group, above):
+        return bool(group.counters or len(above.lines)) or _is_regular(group)
+    named = [name for name in group.counters if name not in (COUNT, BATCH) or group.measures or group.layout.bar]
+    places = [group.counter(name) for name in named] or [above.at(group.lines)]
+    goes_on = any(len(np.unique(each[~np.isnan(each)])) >= ENOUGH_ROWS for each in places)
+    return goes_on and (_is_regular(group) or (len(group) >= ENOUGH_ROWS and _is_measured(group, above)))
