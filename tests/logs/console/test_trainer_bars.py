@@ -94,6 +94,11 @@ def test_a_second_training_is_a_run_of_its_own(second):
         assert_true_steps(run)
 
 
+def test_an_evaluation_after_the_closing_line_stays_with_its_training():
+    first, second = parse(train() + "{'eval_loss': 60.0, 'epoch': 1.0}\n" + train(evaluate=(0,)))
+    assert (curves(first)["eval_loss"], curves(second)["eval_loss"]) == ([(60, 60)], [(0, 0)])
+
+
 @pytest.mark.parametrize(
     ("second", "statuses"), [({"first": 20}, ["finished"]), ({"total": 24, "every": 4}, ["killed", "finished"])]
 )

@@ -2,40 +2,55 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from trainlog_export.model import Floats, Ints
 
-from ...behaviour import ENOUGH_ROWS
 from ...columns import Flags
 from ..scan.layout import BATCH, COUNT, EPOCH
 from .group import Group, Track
 from .passes import counter_tracks, is_next_pass
 
 
-def launch_starts(leads: list[Group], heads: list[Group], others: list[Group], stops: Ints, sizes: Track) -> list[int]:
-    """The first line of each training but the first.
+class _Return(NamedTuple):
+    """Two records of one kind, of which the second belongs to another training."""
 
-    `stops` are the lines at which a job ended, and `sizes` the totals of the progress bar.
-    """
-    tracks, above = counter_tracks([*leads, *heads, *others]), counter_tracks(heads)
-    training = counter_tracks([*leads, *heads])
+    last: int
+    first: int
+    counter: str = ""
+    below: float = 0
+    """A line between them whose counter is below this belongs to the new training too."""
+
+
+class Stops(NamedTuple):
+    crashes: Ints
+    closings: Ints
+    """The lines with which a framework ends a training."""
+    sizes: Track
+    """The total of the progress bar."""
+
+
+def launch_starts(leads: list[Group], heads: list[Group], validations: list[Group], stops: Stops) -> list[int]:
+    """The first line of each training but the first."""
+    tracks, above = counter_tracks([*leads, *heads, *validations]), counter_tracks(heads)
+    stopping = np.union1d(stops.crashes, stops.closings)
     returns = _new_kinds(leads)
-    for group in leads:
-        stopped = np.diff(np.searchsorted(stops, group.lines)) > 0
-        counters = {name: track.at(group.lines) for name, track in above.items() if name != BATCH}
+    for group in (group for group in leads if len(group) > 1):
+        lines, stopped = group.lines, np.diff(np.searchsorted(stopping, group.lines)) > 0
+        counters = {name: track.at(lines) for name, track in above.items()}
         counters |= {name: group.counter(name) for name in group.counters}
         for name, values in counters.items():
-            found = _returns(name, group, values, stopped, tracks)
-            returns += [(group.lines[at - 1], group.lines[at], name, values[at - 1]) for at in found]
-        # After a stop, only a counter that goes on shows a resume.
-        size = sizes.at(group.lines)
-        afresh = stopped & ((np.abs(np.diff(size)) > 0) | (not counters))
-        returns += [(group.lines[at], group.lines[at + 1], "", 0) for at in np.flatnonzero(afresh)]
+            rows = _returns(name, group, values, stopped, tracks)
+            returns += [_Return(lines[at - 1], lines[at], name, min(values[at - 1], values[at] + 1.5)) for at in rows]
+        # After a stop, it takes a counter that goes on, under a bar of the same length, to show a resume.
+        afresh = stopped & ((np.abs(np.diff(stops.sizes.at(lines))) > 0) | (not counters))
+        returns += [_Return(lines[at], lines[at + 1]) for at in np.flatnonzero(afresh)]
     starts = [0]
-    for last, first, name, reached in sorted(returns, key=lambda found: found[1]):
-        if last >= starts[-1]:
-            starts.append(_opening_line(last, first, training.get(name), reached, stops))
+    for found in sorted(returns, key=lambda found: found.first):
+        if found.last >= starts[-1]:  # else the last cut explains it
+            starts.append(_opening_line(found, tracks, stops.crashes))
     return starts[1:]
 
 
@@ -45,40 +60,46 @@ def _returns(name: str, group: Group, values: Floats, stopped: Flags, tracks: di
     falls = np.flatnonzero((moves < 0) | ((moves == 0) & stopped)) + 1
     if not len(falls):
         return falls
-    known = values[~np.isnan(values)]
-    interval = np.append(moves, 0)[falls]
-    at_beginning = (values[falls] <= known[0]) | (values[falls] <= interval * 1.05)
-    counts_passes = name == BATCH or (name == COUNT and not group.number(group.counters.get(name, 0)).opens)
-    if counts_passes or (name != EPOCH and EPOCH in tracks):
-        # Within an epoch, only the first can be where a training starts again.
-        epochs = tracks[EPOCH].at(group.lines) if EPOCH in tracks else np.zeros(len(group))
-        same_total = ~(np.abs(np.diff(group.total(name)))[falls - 1] > 0)
-        restated = (EPOCH in group.counters or not counts_passes) and not group.layout.bar
-        at_beginning &= ~(epochs[falls] > max(np.nanmin(epochs, initial=np.inf), 1))
-        at_beginning &= stopped[falls - 1] | (restated & (same_total | (not counts_passes)))
-    return np.asarray(falls[at_beginning & ~is_next_pass(name, group.lines, falls, tracks)])
+    first_value, interval = values[~np.isnan(values)][0], np.append(moves, 0)[falls]
+    is_back = (values[falls] <= first_value) | (values[falls] <= 1.05 * interval)
+    if name != EPOCH:
+        is_back &= _in_first_epoch(group.lines[falls], tracks) & (stopped[falls - 1] | _is_restated(name, group, falls))
+    return np.asarray(falls[is_back & ~is_next_pass(name, group.lines, falls, tracks)])
 
 
-def _new_kinds(leads: list[Group]) -> list[tuple[int, int, str, float]]:
+def _in_first_epoch(lines: Ints, tracks: dict[str, Track]) -> Flags:
+    epochs = tracks.get(EPOCH, Track.of([]))
+    return ~(epochs.at(lines) > max(epochs.values.min(initial=np.inf), 1))
+
+
+def _is_restated(name: str, group: Group, falls: Ints) -> Flags | bool:
+    """Batches start again all the time. It tells of a new training only if the line has the same epoch and total."""
+    counts_batches = name == BATCH or (name == COUNT and not group.number(group.counters.get(name, 0)).opens)
+    if not counts_batches:
+        return True
+    same_total = ~(np.abs(np.diff(group.total(name)))[falls - 1] > 0)
+    return same_total & (EPOCH in group.counters and not group.layout.bar)
+
+
+def _new_kinds(leads: list[Group]) -> list[_Return]:
     """Where all kinds of record have ended, and another counts from further back: another script."""
     found = []
     ended, reached = -1, dict[str, float]()
     for group in sorted(leads, key=lambda group: group.lines[0]):
         name = EPOCH if EPOCH in group.counters else next((name for name in group.counters if name != BATCH), "")
-        if group.lines[0] > ended and len(group) >= ENOUGH_ROWS - 1 and group.counter(name)[0] < reached.get(name, 0):
-            found.append((ended, int(group.lines[0]), name, reached[name]))
+        if group.lines[0] > ended and len(group) > 1 and group.counter(name)[0] < reached.get(name, -np.inf):
+            found.append(_Return(ended, int(group.lines[0]), name, min(reached[name], group.counter(name)[0] + 1.5)))
         if group.lines[-1] > ended:
             ended = int(group.lines[-1])
             reached |= {name: group.counter(name)[-1] for name in group.counters}
     return found
 
 
-def _opening_line(last: int, first: int, track: Track | None, reached: float, stops: Ints) -> int:
-    """Between the last record of one training and a record of the next: after the stop, or where the counter fell."""
-    stop = stops[np.searchsorted(stops, first) - 1] if len(stops) else -1
-    if last < stop < first:
-        return int(stop) + 1
-    if track is None:
-        return first
-    between = slice(*np.searchsorted(track.lines, [last + 1, first]))
-    return int(track.lines[between][track.values[between] < reached].min(initial=first))
+def _opening_line(found: _Return, tracks: dict[str, Track], crashes: Ints) -> int:
+    """Between the two records: after a crash, or else where the counter fell."""
+    crash = crashes[np.searchsorted(crashes, found.first) - 1] if len(crashes) else -1
+    if found.last < crash < found.first:
+        return int(crash) + 1
+    lines, values = tracks.get(found.counter, Track.of([]))
+    between = slice(*np.searchsorted(lines, [found.last + 1, found.first]))
+    return int(lines[between][values[between] < found.below].min(initial=found.first))

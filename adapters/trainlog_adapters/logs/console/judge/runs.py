@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -21,11 +20,13 @@ from ..scan.templates import Templates
 from . import bars, preamble, progress, unread
 from .axis import with_steps
 from .group import Group, Numbers, Track, lines_of
-from .launches import launch_starts
+from .launches import Stops, launch_starts
 from .phases import in_phases
 from .records import records
 from .roles import groups_of
 from .table import Launch, run_of
+
+_END = 2**62
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,10 @@ class Scan:
     """The line and the slot of a number that ends the text."""
 
     @property
+    def dialect(self) -> ConsoleDialect:
+        return self.templates.grammar.dialect
+
+    @property
     def is_log(self) -> bool:
         """Whether the user has said so."""
         return bool(self.reading.step_key or self.reading.epoch_key or self.reading.format)
@@ -49,40 +54,44 @@ class Scan:
 
 @np.errstate(all="ignore")
 def runs_of(scan: Scan) -> list[Run]:
-    dialect = scan.templates.grammar.dialect
     kinds = [Numbers(kind) for kind in scan.templates.kinds.values() if kind.lines]
-    groups = _in_dialect(groups_of(kinds, dialect, scan.reading), scan.templates)
-    draws = _draws(scan.events)
+    launches = _launches(_in_dialect(groups_of(kinds, scan.dialect, scan.reading), scan.templates), scan)
+    calendar = scan.templates.clock.calendar()
+    edges = [-1, *(line for launch in launches for line in (launch.lines[0], launch.lines[-1])), _END]
+    runs, settings = [], set[int]()
+    for launch, after, before in zip(launches, edges[::2], edges[3::2], strict=False):
+        if run := run_of(launch, calendar, scan.reading, scan.open_end):
+            settings |= _add_preamble(run, launch, after, scan)
+            _add_ending(run, launch, before, scan)
+            runs.append(run)
+    if runs:
+        _use_lines(kinds, np.array(sorted(settings), np.int64))
+        read = [group for launch in launches for group in (*launch.axis.records, *launch.heads)]
+        unread.account(runs[0], kinds, read, sum(run.points for run in runs), offer=scan.dialect is GENERAL)
+    return runs
+
+
+def _launches(groups: list[Group], scan: Scan) -> list[Launch]:
+    dialect, draws = scan.dialect, _draws(scan.events)
     if dialect.steps_in_bar and any(group.layout.own for group in groups):
         groups = [group for group in bars.without_copies(groups, draws, dialect.closing) if len(group)]
     heads = progress.headings(groups)
     if not (leads := progress.leading(groups, heads, scan.is_log)):
         return []
-    closing = lines_of(group for group in leads if bars.closes(group, dialect.closing))
-    stops = np.union1d(np.array(list(scan.events.endings), np.int64), closing)
-    others = [group for group in groups if group.measures and group.validates]
-    sizes = Track(draws.lines, draws.totals) if dialect.steps_in_bar else Track.of([])
-    curves = [group for group in leads if not bars.closes(group, dialect.closing)]
-    edges = [0, *launch_starts(curves, heads, others, stops, sizes), 2**62]
-    launches: list[Launch] = []
-    for part, (start, end) in zip(_cut(groups, edges), pairwise(edges), strict=True):
-        if launch := _launch(part, scan, draws.between(start, end)):
-            launches.append(launch)
-    if not launches and _is_a_last_draw(leads, heads):
+    if _is_a_last_draw(leads, heads):
         raise NoMetricsError(
             "a console that has kept only its last progress bar. The curves are in the logger's files."
         )
-    calendar = scan.templates.clock.calendar()
-    runs, read = [], []
-    for before, launch, after in zip([None, *launches], launches, [*launches[1:], None], strict=False):
-        if run := run_of(launch, calendar, scan.reading, scan.open_end):
-            _add_preamble(run, launch, before.lines[-1] if before else -1, scan, kinds)
-            _add_ending(run, launch, after.lines[0] if after else 2**62, scan)
-            runs.append(run)
-            read += [*launch.axis.records, *launch.heads]
-    if runs:
-        unread.account(runs[0], kinds, read, sum(run.points for run in runs), offer=dialect is GENERAL)
-    return runs
+    closing = [group for group in leads if bars.closes(group, dialect.closing)]
+    sizes = Track(draws.lines, draws.totals) if dialect.steps_in_bar else Track.of([])
+    stops = Stops(np.array(sorted(scan.events.endings), np.int64), lines_of(closing), sizes)
+    validations = [group for group in groups if group.measures and group.validates]
+    edges = [0, *launch_starts([group for group in leads if group not in closing], heads, validations, stops), _END]
+    launches: list[Launch] = []
+    for part, end in zip(_cut(groups, edges), edges[1:], strict=True):
+        if launch := _launch(part, scan, draws.between(launches[-1].lines[-1] if launches else 0, end)):
+            launches.append(launch)
+    return launches
 
 
 def _in_dialect(groups: list[Group], templates: Templates) -> list[Group]:
@@ -116,7 +125,7 @@ def _cut(groups: list[Group], edges: list[int]) -> list[list[Group]]:
 
 
 def _launch(groups: list[Group], scan: Scan, draws: bars.Draws) -> Launch | None:
-    dialect: ConsoleDialect = scan.templates.grammar.dialect
+    dialect = scan.dialect
     if dialect.lines and not any(group.layout.own for group in groups):
         dialect = GENERAL
     heads = progress.headings(groups)
@@ -145,14 +154,14 @@ def _is_a_last_draw(leads: list[Group], heads: list[Group]) -> bool:
     return bool(drawn[0].counter(EPOCH)[0] > 1 or all(group.validates for group in leads))
 
 
-def _add_preamble(run: Run, launch: Launch, after_line: int, scan: Scan, kinds: list[Numbers]) -> None:
+def _add_preamble(run: Run, launch: Launch, after_line: int, scan: Scan) -> set[int]:
+    """Returns the lines that gave params."""
     notes = scan.events.notes
     above = notes[bisect_left(notes, (after_line + 1,)) : bisect_left(notes, (launch.first,))]
     points = set(launch.lines[launch.lines < launch.first].tolist())
     texts = [line for _, line in above]
     params, lines = preamble.settings_in([note for note in above if note[0] not in points], launch.dialect.settings)
     run.params = params | run.params
-    _use_lines(kinds, np.array(sorted(lines), np.int64))
     within = [
         line for _, line in notes[bisect_left(notes, (launch.first,)) : bisect_left(notes, (launch.lines[-1] + 100,))]
     ]
@@ -161,6 +170,7 @@ def _add_preamble(run: Run, launch: Launch, after_line: int, scan: Scan, kinds: 
         stated = next(filter(None, map(scan.templates.clock.date_of, preamble.dated_lines(texts)[:5])), None)
         if start := stated or preamble.date_in_path([*texts, *within[:1000]], scan.reading.timezone):
             run.start, run.anchor = start, "a time in the log"
+    return lines
 
 
 def _use_lines(kinds: list[Numbers], lines: Ints) -> None:

@@ -15,7 +15,7 @@ from trainlog_export.source import Reading
 
 from ...scalars import parse_duration, parse_number
 from ..dialect import ConsoleDialect
-from ..words import MEASURES
+from ..words import MEASURES, is_core_measure
 from .layout import Grammar, Layout, Role
 from .shape import MAX_NUMBERS, SLOT, filled, matcher, pattern, place, shape_of, split_numbers
 from .stamps import Clock, find_stamp
@@ -231,8 +231,8 @@ class Templates:
             unlabelled = layout._replace(label="", writer="")
             self._labels[unlabelled] += 1
             layout = unlabelled if self._labels[unlabelled] > _MAX_LABELS else layout
-        # Generated text brings ever new kinds, so the last of the room is kept for lines with a counter.
-        counted = layout.own or any(number.role is Role.COUNTER for number in layout.numbers)
+        # Generated text brings ever new kinds, so the last of the room is kept for lines with a counter or a loss.
+        counted = layout.own or any(n.role is Role.COUNTER or is_core_measure(n.name) for n in layout.numbers)
         if layout not in self.kinds and len(self.kinds) < (MAX_KINDS if counted else MAX_KINDS // 4):
             self.kinds[layout] = Kind(layout, line, slots)
         return self.kinds.get(layout)
