@@ -114,6 +114,12 @@ def test_a_stray_counter_does_not_renumber_a_log(ending):
     assert [points for name, points in curves(run).items() if "accuracy" in name] == [[(3, 0.75)]]
 
 
+@pytest.mark.parametrize("sample", ["stable-baselines3", "Ultralytics"])
+def test_a_drawn_table_needs_no_last_line_end(sample):
+    _, text, expected = FRAMEWORKS[sample]
+    assert curves(parse_one(text[: text.rindex("\n", 0, -1)])) == expected
+
+
 def test_a_last_value_with_nothing_after_it_may_be_unfinished():
     text = "step 1 | loss 0.5 | lr 0.25\nstep 2 | loss 0.4 | lr 0.2"
     assert parse_one(text).unfinished == "lr"

@@ -20,7 +20,7 @@ from .scan.drawn import Drawn
 from .scan.events import Events
 from .scan.layout import Role
 from .scan.lines import MAX_LINE, Lines
-from .scan.shape import place, split_numbers
+from .scan.shape import MAX_NUMBERS, place, split_numbers
 from .scan.templates import Templates
 
 MAX_PREAMBLE = 64 * 2**20
@@ -74,7 +74,7 @@ class ConsoleParser(TextParser):
             if line[-1] in "] " and events.takes_bar(at, line):
                 continue
             kind = templates.add_as_before(at, line)
-            if not kind and (line := self._drawn.rewritten(line)):
+            if not (kind or templates.is_new_sentence(at, line)) and (line := self._drawn.rewritten(line)):
                 kind = templates.add(at, line)
             if line and not (kind and kind.is_routine):
                 events.note(at, line)
@@ -91,14 +91,14 @@ class ConsoleParser(TextParser):
         parts = split_numbers(line)
         if len(parts) > 1 and re.fullmatch(r"[eE][-+]?" if "." in parts[-2] else r"[eE][-+]?|[.,]", parts[-1]):
             line, parts = "".join(parts[:-2]), parts[:-2]
-        whole, known = self._templates.completed(line) or (line, len(parts) // 2)
+        whole, known = self._templates.completed(line) or (line, MAX_NUMBERS)
         at = self._count
         self._read([whole] if whole else [])
         kind = next((kind for kind in self._templates.kinds.values() if kind.lines and kind.lines[-1] == at), None)
         if not kind:
             return
         slots = self._templates.slots_of(whole) or kind.slots
-        open_end = len(parts) - 2 if not parts[-1] else None
+        open_end = len(parts) - 2 if len(parts) > 1 and not parts[-1] else None
         missing = [index for index, slot in enumerate(slots) if place(slot) > 2 * known]
         doubtful = [index for index, slot in enumerate(slots) if place(slot) == open_end]
         roles = [number.role for number in kind.layout.numbers]

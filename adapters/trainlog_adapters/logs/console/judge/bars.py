@@ -163,8 +163,9 @@ def _bounds(draws: Draws, lines: Ints, wipes: Ints) -> _Bounds:
     low, following = np.where(above < 0, 0, draws.counts[above]), np.append(draws.counts, -1)[above + 1]
     stride = np.diff(draws.counts, prepend=0)[above]
     high = np.where(following < low, draws.totals[0], following)
-    redrawn = (Track(wipes, wipes.astype(np.float64)).at(lines) > draws.lines[above]) & (following >= low)
-    return _Bounds(low, high, redrawn, (low == high) | (stride == 1) & (following - low <= 1), following < low)
+    wiped = Track(wipes, wipes.astype(np.float64)).at(lines) > draws.lines[above]
+    is_tight = (low == high) | (~wiped & (stride == 1) & (following - low <= 1))
+    return _Bounds(low, high, wiped & (following >= low), is_tight, following < low)
 
 
 def _within(bounds: _Bounds, training: Flags, epochs: Floats) -> tuple[Floats, bool]:

@@ -34,7 +34,9 @@ def headings(groups: list[Group]) -> list[Group]:
 def _could_count(group: Group, name: str) -> bool:
     """Generated text has fractions such as 3/8, and steps of its own."""
     is_named = bool(group.number(group.counters[name]).written)
-    return (is_named and name == EPOCH) or (keeps_growing(group.counter(name)) and (is_named or len(group) > 1))
+    return (is_named and name == EPOCH and len(group) < 2 * ENOUGH_ROWS) or (
+        keeps_growing(group.counter(name)) and (is_named or len(group) > 1)
+    )
 
 
 def _counts_on(values: Floats, name: str) -> Flags:
@@ -78,7 +80,9 @@ def _is_measured(group: Group, above: Track) -> bool:
     if len(group) > 1 and not all(is_constant(group.column(group.values[name])) for name in group.measures):
         return True
     under_heading = not np.isnan(above.at(group.lines[:1])[0]) and group.is_decimal(group.values[group.measures[0]])
-    return not group.layout.prose and (bool(group.counters) or under_heading)
+    index = group.values[group.measures[0]]
+    is_field = group.number(index).signed or group.is_decimal(index)
+    return not group.layout.prose and is_field and (bool(group.counters) or under_heading)
 
 
 def _shows_a_training(group: Group, above: Track) -> bool:

@@ -69,7 +69,7 @@ def _may_be_a_result(group: Group, end: int) -> bool:
 def _looks_measured(group: Group, name: str, index: int) -> bool:
     """For a value that shows no behaviour. `Losses: 1` is a count, and `loss_weight: 0.5` a setting."""
     if not group.is_decimal(index):
-        return is_measure(name) and (bool(group.counters) or group.validates)
+        return is_measure(name) and group.number(index).signed and (bool(group.counters) or group.validates)
     if group.layout.prose and not group.validates:
         return False
     return is_measure(name) or (group.number(index).signed and "loss" not in name.lower())

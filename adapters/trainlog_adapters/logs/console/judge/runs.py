@@ -110,7 +110,7 @@ def _in_dialect(groups: list[Group], templates: Templates) -> list[Group]:
 
 
 def _draws(events: Events) -> bars.Draws:
-    lines, counts, totals, hours, minutes, seconds = np.array(events.draws).reshape(-1, 6).T
+    lines, counts, totals, hours, minutes, seconds = np.array(events.draws, np.float64).reshape(-1, 6).T
     return bars.Draws(lines.astype(np.int64), counts, totals, 3600 * hours + 60 * minutes + seconds)
 
 

@@ -17,12 +17,10 @@ _DRAWN = re.compile(
     rf"""(?P<stamp>{_STAMP}+)(?P<cells>
         \s*+[{_RULE}](?!\ [A-Z]{{4,7}}\ ).*+
         | \s*+(?:{_NAME}(?:\ {_NAME}){{0,3}}(?:\s\s++|\t|\ [{_RULE}]\s++))?[-+]?\d[\w./%+-]*+[\s{_RULE}]++[-+]?[\dn].*+
-        | \s*+(?:{_NAME}|\#)(?:[\s{_RULE}]++(?:{_NAME}|[(#%][^\s\d]*+))++[\s{_RULE}]*+(?::\ +\d++%.*+)?
+        | \s*+(?:{_NAME}|\#)(?:[\s{_RULE}]++(?:{_NAME}|[^\w\s{_RULE}:=,.'\"-][^\s\d]*+))++[\s{_RULE}]*+(?::\ +\d++%.*+)?
     )$""",
     re.VERBOSE,
 )
-_HAS_GAP = re.compile(rf"  |[\t{_RULE}]").search
-_MANY_WORDS = 16
 _BORDER = re.compile(r"\s*+(?:-{5}|[└╰╚])")
 _FIRST_OF_A_HEADER = re.compile(r"(?i)\W*+(?:epoch|step|iter|round|episode)")
 
@@ -36,7 +34,7 @@ class Drawn:
 
     def rewritten(self, line: str) -> str:
         """The line as it is to be read. A box is empty line by line, and comes as a whole with its lower border."""
-        drawn = _DRAWN.match(line) if line.count(" ") < _MANY_WORDS or _HAS_GAP(line) else None
+        drawn = _DRAWN.match(line)
         cells = _cells(drawn["cells"]) if drawn else []
         if drawn and drawn["cells"].lstrip()[0] in _RULE and self._adds_to_box(cells):
             return ""

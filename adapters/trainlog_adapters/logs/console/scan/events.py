@@ -5,13 +5,16 @@ from __future__ import annotations
 import re
 from array import array
 
+import numpy as np
+
 from trainlog_export.model import Status
 
 MAX_NOTES_TEXT = 4 * 2**20
 
 _PLAIN_BAR = re.compile(
     r"(?i:train(?:ing)?\W*?)? *+\d++%(?:\|[^|]*+\|)? *+(\d{1,15})/(\d{1,15}) "
-    r"\[(?:(\d{1,9}):)?(\d\d):(\d\d)<[^,]*+,[^,\]]*+\]\s*+"
+    r"\[(?:(\d{1,9}):)?(\d\d):(\d\d)<[^,]*+,[^,\]]*+\]\s*+",
+    re.ASCII,
 ).fullmatch
 _ENDINGS: list[tuple[str, str, Status]] = [
     ("Traceback (", r"^Traceback \(most recent call last\)", "failed"),
@@ -27,20 +30,20 @@ _ENDINGS: list[tuple[str, str, Status]] = [
 
 class Events:
     def __init__(self) -> None:
-        self.draws = array("d")
+        self.draws = array("q")
         """For each draw of a bar with no description and no values: line, count, total, hours, minutes, seconds."""
         self.wipes = array("q")
         """Lines of spaces, with which tqdm clears its bar for a message. It draws the bar afresh right after."""
         self.endings: dict[int, Status] = {}
         self.notes: list[tuple[int, str]] = []
         """Lines without a counter, in which settings and dates are looked for."""
-        self._pending: list[int | str] = []
+        self._pending: list[str] = []
         self._room = MAX_NOTES_TEXT
         self._harmless: set[int] = set()
 
     def takes_bar(self, at: int, line: str) -> bool:
         if draw := _PLAIN_BAR(line):
-            self._pending += (at, *draw.groups("0"))
+            self._pending += (str(at), *draw.groups("0"))
         elif line.isspace():
             self.wipes.append(at)
         else:
@@ -48,7 +51,7 @@ class Events:
         return True
 
     def convert(self) -> None:
-        self.draws.fromlist(list(map(float, self._pending)))
+        self.draws.frombytes(np.fromstring(" ".join(self._pending), np.int64, sep=" ").tobytes())
         self._pending.clear()
 
     def find_endings(self, first: int, lines: list[str]) -> None:

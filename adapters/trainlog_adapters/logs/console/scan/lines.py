@@ -53,10 +53,12 @@ class Lines:
         return lines, last
 
     def _cleaned(self, lines: list[str]) -> list[str]:
-        lines = [line for line in lines if line and line[-1] != "\b"]
-        short = [line for line in lines if len(line) <= MAX_LINE]
-        self.too_long += len(lines) - len(short)
-        text = _BARE_COLOUR.sub("", _ESCAPE.sub("", "\n".join(short)))
+        text = "\n".join(lines)
+        if "\b" in text or max(map(len, lines), default=0) > MAX_LINE:
+            lines = [line for line in lines if not line.endswith("\b")]
+            self.too_long += sum(len(line) > MAX_LINE for line in lines)
+            text = "\n".join(line for line in lines if len(line) <= MAX_LINE)
+        text = _BARE_COLOUR.sub("", _ESCAPE.sub("", text) if "\x1b" in text else text)
         text = text.replace("\0", "").replace("\xa0", " ").replace("\u2212", "-")
         for sign, glued, parted in _GLUED:
             if sign in text:
@@ -66,8 +68,7 @@ class Lines:
 
 def _without_redraws(line: str) -> str:
     """Of many draws of a bar that shows no values, only the first and the last few tell anything."""
-    first, _, rest = line.lstrip("\r").partition("\r")
-    middle, *last = rest.rsplit("\r", 4)
-    if len(last) < 4 or "=" in middle or not _SAME_BAR.match(f"{first}\r{last[0]}"):
+    draws = line.split("\r")
+    if len(draws) < 7 or draws[0] or "=" in line or not _SAME_BAR.match(f"{draws[1]}\r{draws[-4]}"):
         return line
-    return "\r".join(["", first, *last]) if middle.count("]\r") == middle.count("\r") == middle.count("%") - 1 else line
+    return "\r".join(draws[:2] + draws[-3:]) if line.count("%") >= len(draws) - 3 else line

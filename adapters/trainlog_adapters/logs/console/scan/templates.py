@@ -15,7 +15,7 @@ from trainlog_export.source import Reading
 
 from ...scalars import parse_duration, parse_number
 from ..dialect import ConsoleDialect
-from ..words import MEASURES, is_core_measure
+from ..words import MEASURES, is_core_measure, phase_in, words_in
 from .layout import Grammar, Layout, Role
 from .shape import MAX_NUMBERS, SLOT, filled, matcher, pattern, place, shape_of, split_numbers
 from .stamps import Clock, find_stamp
@@ -30,7 +30,7 @@ _MANY_WORDS = 10
 _FEW = 50
 _MAX_LABELS = 200
 _PENDING = 20_000
-_FIELD = re.compile(r"[:=|\t]\W{0,4}(?:\d|nan|inf|tensor)|\.\d|\d/\d").search
+_FIELD = re.compile(r"[:=|│┃\t./](?:(?<=[|│┃\t])|(?<![./])\W{0,4}(?:\d|nan|inf|tensor)|\d)").search
 _NO_DIGITS = dict.fromkeys(b"0123456789")
 _OFTEN = 256
 _WORD = re.compile(r"[a-z]+").findall
@@ -131,7 +131,7 @@ class Templates:
         self._signs = [(pattern(candidate.sign), candidate) for candidate in candidates if candidate.sign]
         self._templates: dict[tuple[str, ...], _Template] = {}
         self._seen_once: dict[tuple[str, ...], tuple[int, str]] = {}
-        self._sentences: dict[str, tuple[int, str] | None] = {}
+        self._sentences: dict[tuple[int, str], tuple[int, str] | None] = {}
         self._frequent: list[tuple[Callable[[str], re.Match[str] | None], _Template]] = []
         self._labels: Counter[Layout] = Counter()
         self._numbered: set[str] = set()
@@ -139,8 +139,6 @@ class Templates:
 
     def add(self, at: int, line: str) -> Kind | None:
         """The kind of the line, unless it has neither numbers nor a telling word, or is the first of its template."""
-        if line.count(" ") > _MANY_WORDS and not _FIELD(line) and not self._is_second_sentence(at, line):
-            return None
         parts = split_numbers(line)
         texts = tuple(parts[::2])
         if not (template := self._templates.get(texts) or self._new_template(at, line, parts, texts)):
@@ -159,18 +157,21 @@ class Templates:
                 return self._store(template, at, line, match.groups())
         return None
 
-    def _is_second_sentence(self, at: int, line: str) -> bool:
-        """Generated text seldom recurs, so it is not even split until it does."""
-        text = line.translate(_NO_DIGITS)
-        if len(text) == len(line) or text in self._sentences:
-            if earlier := self._sentences.get(text):
-                self._sentences[text] = None
+    def is_new_sentence(self, at: int, line: str) -> bool:
+        """Generated text seldom recurs, so a sentence is not even split until another begins alike and is as long."""
+        spaces = line.count(" ")
+        if spaces <= _MANY_WORDS or "  " in line or _FIELD(line):
+            return False
+        key = spaces, line[:40].translate(_NO_DIGITS)[:20]
+        if key in self._sentences:
+            if earlier := self._sentences[key]:
+                self._sentences[key] = None
                 self.add(*earlier)
-            return len(text) < len(line)
+            return False
         if len(self._sentences) >= _MAX_TEMPLATES:
             self._sentences.clear()
-        self._sentences[text] = at, line
-        return False
+        self._sentences[key] = at, line
+        return True
 
     def completed(self, line: str) -> tuple[str, int] | None:
         """For a line that stops short of a known template: one with zeros for the rest, and how many numbers it had."""
@@ -202,7 +203,7 @@ class Templates:
 
     def _new_template(self, at: int, line: str, parts: list[str], texts: tuple[str, ...]) -> _Template | None:
         """Studying is slow, so a line with no telling word waits until another has the same template."""
-        if len(parts) > 2 * MAX_NUMBERS or (len(parts) == 1 and not _is_telling(line)):
+        if len(parts) > 2 * MAX_NUMBERS or (len(parts) == 1 and not _may_name_a_phase(line)):
             return None
         earlier = self._seen_once.pop(texts, None)
         if not (earlier or self._study_all or len(parts) == 1 or _names_a_number(parts)):
@@ -255,6 +256,10 @@ def _names_a_number(parts: list[str]) -> bool:
         texts = [text for text in texts if text.rstrip()[-1:] in ":=[(" or "|" in text or "," in text[:1]]
     is_bare = len(parts) <= 5 and len(parts[0] + parts[-1]) < 12
     return is_bare or _is_telling(" ".join(text[-24:] for text in texts))
+
+
+def _may_name_a_phase(line: str) -> bool:
+    return len(line.split()) <= _MANY_WORDS + 5 and phase_in(words_in(line[:200])) is not None
 
 
 def _is_telling(text: str) -> bool:
