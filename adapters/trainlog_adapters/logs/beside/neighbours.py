@@ -88,7 +88,7 @@ class Neighbours:
     def _logs(self) -> list[str]:
         names = sorted(set(self._names or ()).difference(SETTINGS, RESULTS))
         names = [name for name in names if not (why_never_a_log(name) or is_archive(name) or _NO_LOG.fullmatch(name))]
-        return [name for name, file in self.files(names) if file.size]
+        return [name for name, file in self.files(names) if file.size] if len(names) > 1 else names
 
     @cached_property
     def _by_pattern(self) -> dict[str, list[str]]:
