@@ -60,3 +60,15 @@ def test_the_rest_of_the_name_tells_runs_apart():
 def test_doubtful_numbers_are_refused(text, cause):
     with pytest.raises(NoMetricsError, match=cause):
         read_run(text, "reward.csv")
+
+
+def test_several_unnamed_columns_are_numbered():
+    run = read_run("1 0.5 0.75\n2 0.25 0.5\n3 0.125 0.25\n", "loss.txt")
+    assert curves(run) == {"loss/0": CURVE, "loss/1": [(1, 0.75), (2, 0.5), (3, 0.25)]}
+    assert "no names" in run.warnings[0]
+
+
+def test_the_advice_for_a_history_in_unknown_words_works():
+    with pytest.raises(NoMetricsError, match="--from json_records"):
+        read_run('{\n"ours": [0.5, 0.25, 0.125]}', "history.json")
+    assert curves(read_run('{\n"ours": [0.5, 0.25, 0.125]}', "history.json", format="json_records")) == {"ours": CURVE}

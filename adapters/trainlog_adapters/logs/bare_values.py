@@ -32,10 +32,11 @@ _LIST = re.compile(r"\s*+\[(?![^\n]*\][ \r]*\n\s*\[)")
 """One list over any number of lines, as opposed to a list on each."""
 _TENSORBOARD_ROWS = re.compile(r"\s*+\[\s*+\[\s*+\d{9}")
 _SAMPLE = 8192
+_MAX_COLUMNS = 8
 
 
 def runs_of_values(values: list[Any] | Floats, file_name: str, reading: Reading) -> list[Run]:
-    """`values` are numbers, or rows of one number, or rows of a step and a number."""
+    """`values` are numbers, or short rows of numbers, of which the first may be a step."""
     named = metric_file(file_name)
     if not named and not reading.format:
         raise NoMetricsError(
@@ -49,12 +50,18 @@ def runs_of_values(values: list[Any] | Floats, file_name: str, reading: Reading)
     table = table.reshape(-1, 1) if table.size in table.shape else table
     if len(table) < 2:
         raise NoMetricsError("a single number")
-    if table.ndim > 2 or table.shape[1] > 2 or (table.shape[1] == 2 and not _counts(table[:, 0])):
+    if table.ndim > 2 or not 0 < table.shape[1] <= min(_MAX_COLUMNS, len(table)):
         raise NoMetricsError("several columns of numbers with no names. Put a header above them.")
     if len(table) > 2 and table.shape[1] == 1 and _counts(table[:, 0]) and _is_even(table[:, 0]):
         raise NoMetricsError("a counter with no values beside it")
+    steps = {STEP: table[:, 0]} if table.shape[1] > 1 and _counts(table[:, 0]) else {}
+    columns = table.T[len(steps) :]
     log = Log(TABLE, reading)
-    log.add_many(len(table), {name: table[:, -1]} | ({STEP: table[:, 0]} if table.shape[1] == 2 else {}))
+    if len(columns) == 1:
+        log.add_many(len(table), steps | {name: columns[0]})
+    else:
+        log.add_many(len(table), steps | {f"{name}/{place}": column for place, column in enumerate(columns)})
+        log.warnings.append(f"the columns have no names, so they are {name}/0 and so on; a header would name them")
     return log.runs()
 
 

@@ -38,7 +38,7 @@ def choose_parser(head: str, file: File, reading: Reading) -> tuple[Parser, str]
     )
     if not reading.patterns and (values := bare_values_parser(head, file.name, reading)):
         return values, reason
-    if len(head) == file.size and "t_start" not in head and not may_hold_metrics(head, reading):
+    if len(head) == file.size and "history" not in file.name and _has_no_metric(head, reading):
         raise NoMetricsError(
             "no metric was found in it, nor a name such as step or loss. If it is a log, give --step-key, "
             "or describe its lines with --pattern."
@@ -63,6 +63,10 @@ def choose_parser(head: str, file: File, reading: Reading) -> tuple[Parser, str]
     if parser := console_parser(head, file, reading):
         return parser, reason
     raise NoMetricsError(reason)
+
+
+def _has_no_metric(text: str, reading: Reading) -> bool:
+    return "t_start" not in text and not may_hold_metrics(text, reading)  # an episode monitor has only r, l and t
 
 
 def _allows(reading: Reading, *candidates: Dialect) -> bool:

@@ -42,7 +42,6 @@ _TENSORBOARD_ROWS = re.compile(r"[\s\[]++\d{9}")
 _TARGET = re.compile(r"(?i)label|target|class|is_?fraud|feature_?\d+")
 _ROWS_FOR_A_STEP = 8
 _LONG_TEXT = 200
-_ADVICE = "If it is a log, name its step with --step-key."
 
 
 def dialects(kind: str) -> list[Dialect]:
@@ -59,7 +58,7 @@ def dialect_of(kind: str, fields: Sequence[Field], count: int, reading: Reading)
     if not dialect.marks and not playing(filter(None, (reading.step_key, reading.epoch_key)), header):
         what = "a table" if kind == "table" else "JSON"
         if doubt := _doubt(_Sample(dialect, fields, count)):
-            raise NoMetricsError(f"{what} {doubt}. {_ADVICE}")
+            raise NoMetricsError(f"{what} {doubt}. If it is a log, give --step-key, or --from {dialect.name}.")
     return dialect
 
 
