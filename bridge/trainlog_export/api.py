@@ -18,7 +18,7 @@ from .options import ExportOptions, Options, RunOptions
 from .pipeline.batches import batches
 from .pipeline.call import Call, Listener
 from .pipeline.runs import named_runs
-from .results import Report, Result, explain
+from .results import Report, Result, Results, explain
 
 Address: TypeAlias = str | os.PathLike[str]
 
@@ -61,7 +61,7 @@ def export(
     on_result: Callable[[Result], object] | None = None,
     stop: Event | None = None,
     **options: Unpack[ExportOptions],
-) -> list[Result]:
+) -> Results:
     """Export the runs in `sources`, and return a result for each, as `--json` prints them.
 
     The options are the command's, with `_` for `-`; docs/reference.md lists them. A run that fails is a result
@@ -69,7 +69,10 @@ def export(
     `DestinationError`. With `follow=True` the call lasts until Ctrl-C, or until `stop` is set.
     """
     listener = Listener(result=on_result) if on_result else Listener()
-    return run(_arguments(sources), Options.parse(to=to, dest=dest, **options), listener, executor, stop).results
+    report = run(_arguments(sources), Options.parse(to=to, dest=dest, **options), listener, executor, stop)
+    results = Results(report.results)
+    results.assets = report.assets
+    return results
 
 
 def run(

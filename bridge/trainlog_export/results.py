@@ -13,13 +13,13 @@ from .errors import TrainlogError
 from .secrets import text_without_secrets
 
 Action: TypeAlias = Literal[
-    "created", "extended", "updated", "unchanged", "replaced", "conflict", "deleted", "planned", "failed"
+    "created", "extended", "updated", "unchanged", "replaced", "conflict", "deleted", "planned", "failed", "left behind"
 ]
 
 
 @dataclass
 class Result:
-    """The outcome for one run, or for a source that gave none. docs/reference.md describes each field."""
+    """The outcome for a run, an asset, or a source that gave neither. docs/reference.md describes each field."""
 
     name: str
     source: str
@@ -54,6 +54,8 @@ class Result:
     resembles: list[str] = field(default_factory=list)
     left_behind: list[str] = field(default_factory=list)
     not_compared: list[str] = field(default_factory=list)
+    kind: str = "run"
+    artifact_versions: list[dict[str, Any]] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:
@@ -62,6 +64,13 @@ class Result:
     def as_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
         return asdict(self)
+
+
+class Results(list[Result]):
+    """A result for each run, and for anything else that is not `ok`."""
+
+    assets: Sequence[Result] = ()
+    """A result for each thing that belongs to no run, such as a registered model, also if it was left behind."""
 
 
 @dataclass(frozen=True)
@@ -79,8 +88,9 @@ class Report:
     results: list[Result] = field(default_factory=list)
     passed_over: list[PassedOver] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
-    left_behind: list[str] = field(default_factory=list)
-    """What the sources hold that belongs to no run, counted and by name."""
+    """What the sources' listings leave out, counted by kind."""
+    assets: list[Result] = field(default_factory=list)
+    """For what belongs to no run. Those that are not `ok` are among the `results` too."""
     destination: str | None = None
     how_to_view: Sequence[str] = ()
 

@@ -25,6 +25,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from .assets import AssetSink
 from .model import FileKind, Run
 from .source import Item
 
@@ -202,6 +203,10 @@ class Sink(ABC):
     def flush(self) -> Mapping[str, str]:
         """Deliver what was written since the last flush. Returns the reason for each id that did not arrive."""
         return {}
+
+    def assets(self) -> AssetSink | None:
+        """What takes the things that belong to no run, such as registered models; see `trainlog_export.assets`."""
+        return None
 
     @abstractmethod
     def how_to_view(self, projects: Sequence[str]) -> Sequence[str]:

@@ -18,6 +18,7 @@ from datetime import tzinfo
 from pathlib import Path
 from typing import Any
 
+from .assets import AssetSource
 from .files import File, Folder
 from .model import Run
 
@@ -71,6 +72,8 @@ class Reading:
     """What a listing leaves out that belongs to no run: `deleted runs`, `registered models`."""
     left_behind: list[str] = field(default_factory=list)
     """The same by name, a line each."""
+    assets: list[AssetSource] = field(default_factory=list, kw_only=True)
+    """One for each listed store that may keep more than runs; see `trainlog_export.assets`."""
     runs: Sequence[str] = ()
     since: float | None = None
     """`--runs` (globs on a name or id) and `--since`. The bridge applies them; a source may too, to list less."""

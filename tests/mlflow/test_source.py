@@ -17,7 +17,6 @@ from trainlog_adapters.mlflow.source import MlflowSource
 from trainlog_adapters.mlflow.stores.metric_files import parse_metric
 from trainlog_export import export, read
 from trainlog_export.errors import SourceError
-from trainlog_export.files import Folder
 from trainlog_export.source import Reading
 
 GONE = "artifact folders that are gone or out of reach"
@@ -80,28 +79,6 @@ def test_a_run_logged_by_mlflow_is_read_whole(request, kind, project):
     again = listed(f"mlflow+{uri}")[1]
     assert again[item.id].version != item.version
     assert again[item.parent].version == items[item.parent].version
-
-
-@pytest.mark.parametrize("kind", ["sqlite", "folder", "server"])
-def test_models_and_traces_are_counted(request, kind, project, tmp_path):
-    import mlflow
-
-    uri = request.getfixturevalue(kind)
-    client = mlflow.MlflowClient(uri, uri)
-    experiment = client.create_experiment(project)
-    client.create_registered_model("classifier")
-    client.create_logged_model(experiment)
-    store = client._tracking_client.store
-    store.deprecated_start_trace_v2(experiment, START * 1000, {}, {})
-    expected = {"registered models": 1, "logged models": 1, "traces": 1}
-
-    if kind == "folder":
-        reading = Reading()
-        root = tmp_path / "store" / "mlruns"
-        list(MlflowSource().find(Folder(root, {}, {entry.name for entry in root.iterdir()}), reading))
-    else:
-        reading = listed(f"mlflow+{uri}")[2]
-    assert reading.skipped.items() >= expected.items()
 
 
 @pytest.mark.parametrize("store", ["sqlite:///{}/any.name", "file://{}/any name"])

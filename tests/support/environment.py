@@ -9,6 +9,7 @@ def keep_trackers_quiet(environment):
         DO_NOT_TRACK="true",
         MLFLOW_DISABLE_TELEMETRY="true",
         MLFLOW_DISABLE_AGENT_HINT="true",
+        MLFLOW_MODEL_CATALOG_URI="",
         WANDB_BASE_URL="http://127.0.0.1:9",
         WANDB_ERROR_REPORTING="false",
         WANDB_X_DISABLE_MACHINE_INFO="true",

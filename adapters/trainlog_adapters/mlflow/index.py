@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import zlib
 from collections import defaultdict
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
+
+from trainlog_export.errors import DestinationError
 
 from . import marks
 from .stores.entities import Experiment, RunInfo
@@ -25,10 +29,49 @@ class Index:
         """By id."""
         return {each.id: each for each in self._store.experiments()} if self._store.exists() else {}
 
-    def experiment(self, project: str, afresh: bool = False) -> Experiment | None:
-        if afresh or project not in self._named:
+    def experiment(self, project: str) -> Experiment | None:
+        if project not in self._named:
             self._named[project] = self._store.experiment(project) if self._store.exists() else None
         return self._named[project]
+
+    def refuse_if_deleted(self, project: str) -> None:
+        if (experiment := self.experiment(project)) and experiment.deleted:
+            raise DestinationError(
+                f"the experiment {project!r} in {self._store.address} is deleted, and MLflow keeps its name taken. "
+                "Choose another with --project, or bring it back: "
+                f"mlflow experiments restore --experiment-id {experiment.id}"
+            )
+
+    def experiment_to_write(self, project: str) -> Experiment:
+        """The project's experiment, which is made if need be."""
+        if not self.experiment(project):
+            self._create_experiment(project)
+        self.refuse_if_deleted(project)
+        if not (experiment := self.experiment(project)):
+            raise DestinationError(
+                f"{self._store.address} does not show the experiment {project!r}. Check your access to it."
+            )
+        return experiment
+
+    def _create_experiment(self, name: str) -> None:
+        import tempfile
+
+        from filelock import FileLock
+
+        store = self._store
+        # A server on a file store would give each of our workers an experiment of this name.
+        lock = f"trainlog-mlflow-{zlib.crc32(ascii((store.address, Path.home())).encode()):08x}.lock"
+        with FileLock(Path(tempfile.gettempdir(), lock)):
+            store.flush()
+            try:
+                if not store.experiment(name):
+                    store.create_experiment(name, {marks.CREATED: "true", marks.project_tag(name): name})
+                    store.save()
+            except (DestinationError, OSError):
+                store.close()
+                if not store.experiment(name):  # Otherwise another machine was faster.
+                    raise
+        self._named[name] = store.experiment(name)
 
     def ours(self, project: str) -> dict[str, dict[str, RunInfo]]:
         """By key and run id: our runs in the project's experiment, and those that were renamed or moved out of it."""

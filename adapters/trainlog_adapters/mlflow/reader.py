@@ -7,9 +7,12 @@ import os
 import re
 import threading
 import zlib
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -21,6 +24,7 @@ from trainlog_export.model import Run
 from trainlog_export.source import Item, Reading
 
 from . import mapping, marks
+from .assets.source import MlflowAssets, Scope
 from .formats import DATABASE, FOLDER, SERVER
 from .media_names import FOLDERS
 from .run_files import read_files
@@ -57,6 +61,12 @@ def _as_source_error() -> Iterator[None]:
         raise SourceError(str(error)) from error
 
 
+def _open(place: Place) -> Store:
+    if isinstance(place, File):
+        return ReadOnlySqliteStore(place)
+    return open_store(place) if isinstance(place, str) else FolderStore(place)
+
+
 class Reader:
     def __init__(self) -> None:
         self._last_opened: dict[tuple[int, int], tuple[Place, Store]] = {}
@@ -69,10 +79,7 @@ class Reader:
             return store
         if store:
             store.close()
-        if isinstance(place, File):
-            store = ReadOnlySqliteStore(place)
-        else:
-            store = open_store(place) if isinstance(place, str) else FolderStore(place)
+        store = _open(place)
         self._last_opened[user] = place, store
         return store
 
@@ -106,8 +113,6 @@ class Reader:
             experiments = self._store(folder.path).experiments()
             if not experiments:
                 return []
-            if models := sum(1 for _ in (folder.path / MODELS).glob("*/meta.yaml")):
-                reading.skipped["registered models"] += models
             folder.folders -= {TRASH, MODELS, *(experiment.id for experiment in experiments)}
             return self._items(folder.path, experiments, reading)
 
@@ -115,10 +120,11 @@ class Reader:
         path = folder.path
         with _as_source_error():
             if experiment := read_experiment(path):
-                items = self._items(path.parent, [experiment], reading)
+                items = self._items(path.parent, [experiment], reading, "experiment")
             elif is_run(read_meta(path)) and (run := read_run(path)):
                 experiment = read_experiment(path.parent) or Experiment(run.experiment_id, "", "")
                 items = self._items_of(path.parent.parent, experiment, [run], reading)
+                self._offer_assets(path.parent.parent, [experiment], [run], "run", reading)
             else:
                 return []
         del folder.files["meta.yaml"]
@@ -136,14 +142,21 @@ class Reader:
                 raise SourceError("there is no MLflow store at this address.")
             return self._items(place, store.experiments(), reading)
 
-    def _items(self, place: Place, experiments: Sequence[Experiment], reading: Reading) -> list[Item]:
-        store = self._store(place)
-        reading.skipped += store.left_out(experiments)
-        return [
-            item
-            for experiment in experiments
-            for item in self._items_of(place, experiment, store.runs([experiment]), reading)
-        ]
+    def _items(
+        self, place: Place, experiments: Sequence[Experiment], reading: Reading, scope: Scope = "store"
+    ) -> list[Item]:
+        runs: dict[str, list[RunInfo]] = defaultdict(list)
+        for run in self._store(place).runs(experiments):
+            runs[run.experiment_id].append(run)
+        self._offer_assets(place, experiments, list(chain.from_iterable(runs.values())), scope, reading)
+        reading.left_behind += [f"deleted experiment {each.name}" for each in experiments if each.deleted]
+        return [item for each in experiments for item in self._items_of(place, each, runs[each.id], reading)]
+
+    def _offer_assets(
+        self, place: Place, experiments: Sequence[Experiment], runs: Sequence[RunInfo], scope: Scope, reading: Reading
+    ) -> None:
+        address = self._store(place).address
+        reading.assets.append(MlflowAssets(partial(_open, place), address, experiments, runs, scope, reading.artifacts))
 
     def _items_of(self, place: Place, experiment: Experiment, runs: Iterable[RunInfo], reading: Reading) -> list[Item]:
         address, items = self._store(place).address, []

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import logging
 import os
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 
+from trainlog_export.assets import AssetSink
 from trainlog_export.errors import DestinationError, TrainlogError, TransientError
 from trainlog_export.model import Run
 from trainlog_export.sink import DEFAULT_PROJECT, Limits, Sink, Stored, Target, Write
@@ -85,19 +84,12 @@ class MlflowSink(Sink):
     def find(self, project: str, key: str) -> list[Stored]:
         with self._explained():
             runs = self._index.under_key(project, key)
-        self._refuse_if_deleted(project)
+        self._index.refuse_if_deleted(project)
         return [
             Stored(run.id, mapping.run_name(run), mark, run.tags.get(marks.COMPLETE) == "true", run.deleted, run)
             for run in runs
             if (mark := marks.read_mark(run.tags)) is not None
         ]
-
-    def _refuse_if_deleted(self, project: str) -> None:
-        if (experiment := self._index.experiment(project)) and experiment.deleted:
-            raise DestinationError(
-                f"the experiment {project!r} in {self.address} is deleted, and MLflow keeps its name taken. Choose "
-                f"another with --project, or bring it back: mlflow experiments restore --experiment-id {experiment.id}"
-            )
 
     def holds(self, project: str, item: Item) -> str | None:
         if not (item.id and item.id.startswith(mapping.ID_PREFIX)):
@@ -134,10 +126,6 @@ class MlflowSink(Sink):
         self._unconfirmed.append(run.id)
         return run.id
 
-    def _save(self) -> None:
-        self._store.commit()
-        self._store.flush()
-
     def flush(self) -> dict[str, str]:
         written, self._unconfirmed = self._unconfirmed, []
         for tries_left in reversed(range(FLUSH_TRIES)):
@@ -158,33 +146,7 @@ class MlflowSink(Sink):
         earlier = self._index.experiments.get(write.replaces.detail.experiment_id) if write.replaces else None
         if earlier and not earlier.deleted:
             return earlier
-        if not self._index.experiment(write.project):
-            self._create_experiment(write.project)
-        self._refuse_if_deleted(write.project)
-        if not (experiment := self._index.experiment(write.project)):
-            raise DestinationError(
-                f"{self.address} does not show the experiment {write.project!r}. Check your access to it."
-            )
-        return experiment
-
-    def _create_experiment(self, name: str) -> None:
-        import tempfile
-
-        from filelock import FileLock
-
-        # A server on a file store would give each of our workers an experiment of this name.
-        lock = f"trainlog-mlflow-{zlib.crc32(ascii((self.address, Path.home())).encode()):08x}.lock"
-        with FileLock(Path(tempfile.gettempdir(), lock)):
-            self._store.flush()
-            try:
-                if not self._index.experiment(name, afresh=True):
-                    self._store.create_experiment(name, {marks.CREATED: "true", marks.project_tag(name): name})
-                    self._save()
-            except (DestinationError, OSError):
-                self._store.close()
-                if not self._store.experiment(name):  # Otherwise another machine was faster.
-                    raise
-        self._index.experiment(name, afresh=True)
+        return self._index.experiment_to_write(write.project)
 
     def _write(self, write: Write) -> RunInfo:
         store, whole = self._store, write.run
@@ -196,7 +158,7 @@ class MlflowSink(Sink):
             write.progress,
         )
         if run_files.has_files_to_write(whole, write.new):
-            self._save()  # Files must not be left without their run, nor a database locked while they are copied.
+            self._store.save()  # Files must not be left without their run, nor a database locked while they are copied.
             run_files.write_files(store.artifacts(run.location), whole, write.new, references.new_ids(run))
         end = None if whole.status == "running" else mapping.milliseconds(whole.end)
         run = replace(run, status=whole.status.upper(), end=end, tags=run.tags | {marks.COMPLETE: "true"})
@@ -250,7 +212,7 @@ class MlflowSink(Sink):
         for run in self._index.under_key(write.project, write.key):
             if run.status == "RUNNING" and run.tags.get(marks.COMPLETE) != "true" and not run.deleted:
                 self._store.update_run(replace(run, status=status, end=mapping.milliseconds(write.run.end)))
-                self._save()
+                self._store.save()
         self.refresh()
 
     def remove(self, project: str, stored: Stored) -> None:
@@ -259,13 +221,18 @@ class MlflowSink(Sink):
             try:
                 if not run.deleted:
                     self._store.delete_run(run)
-                    self._save()
+                    self._store.save()
             except (DestinationError, OSError):
                 self.refresh()
                 left = self._index.under_key(project, marks.read_key(run.tags)[0])
                 if any(each.id == run.id and not each.deleted for each in left):  # Otherwise another was faster.
                     raise
             self._index.add(project, replace(run, deleted=True))
+
+    def assets(self) -> AssetSink:
+        from .assets.sink import MlflowAssetSink
+
+        return MlflowAssetSink(self._store)
 
     def how_to_view(self, projects: Sequence[str]) -> Sequence[str]:
         self.refresh()

@@ -67,6 +67,11 @@ def listing_tag(run: Run) -> dict[str, str]:
     return {LISTING: json.dumps(entries)} if keys else {}
 
 
+def with_our_entries(listing: str, held: Mapping[str, str]) -> str:
+    ours = [entry for entry in _entries(held) if LAST_TABLE.fullmatch(str(entry.get("path")))]
+    return json.dumps([*_entries({LISTING: listing}), *ours]) if ours else listing
+
+
 def without_our_entries(tags: dict[str, str]) -> dict[str, str]:
     entries = _entries(tags)
     others = [entry for entry in entries if not LAST_TABLE.fullmatch(str(entry.get("path")))]

@@ -30,10 +30,10 @@ def run_command(given: dict[str, Any]) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
     def tell(result: Result) -> None:
-        terminal.runs += 1
+        terminal.runs += result.kind == "run"
         if as_json:
             print(json.dumps(result.as_dict()), flush=True)
-        if given["follow"] and not quiet:
+        if given["follow"] and not quiet and (result.kind == "run" or not result.ok):
             terminal.say(summary.update_line(result))
 
     try:

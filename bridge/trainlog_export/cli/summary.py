@@ -6,7 +6,7 @@ import os
 import re
 import shlex
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 
@@ -59,11 +59,13 @@ def closing_lines(report: Report, options: Options) -> Iterator[str]:
     if options.dry_run:
         passed = [f"Passed over {each.source}: {each.reason}" for each in report.passed_over]
         yield from _first(passed, 5 * _MOST_ROWS, "files passed over")
-    if runs:
+    if runs or any(each.kind != "other" for each in report.assets):
         yield _headline(report, options)
+        yield from _assets(report.assets)
         yield from _changes(report, done, options)
         yield from _guesses(done, options)
         yield from _verification(runs)
+        yield from _asset_verification(report.assets)
         yield from () if options.dry_run else report.how_to_view
 
 
@@ -95,9 +97,9 @@ def _changes(report: Report, done: Sequence[Result], options: Options) -> Iterat
     renamed = list({f"{old} -> {new}": None for result in done for old, new in result.renamed.items()})
     if renamed:
         yield "Renamed: " + ", ".join(_first(renamed, None if options.dry_run else _MOST_RENAMES, "more"))
-    if skipped := sum((Counter(result.skipped) for result in done), report.skipped):
+    if skipped := sum((Counter(result.skipped) for result in (*done, *report.assets)), report.skipped):
         yield f"Left out: {_by_kind(skipped)}"
-    named = [*report.left_behind, *(f"{run.name}: {line}" for run in done for line in run.left_behind)]
+    named = [*_assets_left_behind(report.assets), *(f"{run.name}: {line}" for run in done for line in run.left_behind)]
     lines = [f"Left behind: {line}" for line in named]
     yield from _first(lines, 5 * _MOST_ROWS if options.dry_run else 5, "more, which --json lists")
     if losses := sum((Counter(result.losses) for result in done if result.new_points), Counter[str]()):
@@ -109,6 +111,34 @@ def _changes(report: Report, done: Sequence[Result], options: Options) -> Iterat
         yield f"Passed over {counted(passed_over, 'file')} without runs; --dry-run says why."
     if any(result.action == "deleted" for result in done):
         yield "Runs that were deleted at the destination stay deleted; --replace brings them back."
+
+
+def _assets(assets: Sequence[Result]) -> Iterator[str]:
+    by_action: dict[str, Counter[str]] = defaultdict(Counter)
+    for each in assets:
+        if each.kind != "other":
+            by_action[each.action][each.kind] += 1
+    for action, kinds in by_action.items():
+        yield f"Beside the runs, {action}: {_by_kind(kinds)}"
+
+
+def _assets_left_behind(assets: Sequence[Result]) -> Iterator[str]:
+    """Whole things first, then each missing part once."""
+    for each in assets:
+        if each.action == "left behind":
+            yield each.name if each.kind == "other" else f"{each.kind} {each.name} ({each.reason or 'all of it'})"
+    parts: dict[str, list[Result]] = defaultdict(list)
+    for each in assets:
+        for part in each.left_behind:
+            parts[part].append(each)
+    for part, (first, *more) in parts.items():
+        yield f"{first.kind} {first.name}{f' and {len(more):,} more' * bool(more)}: {part}"
+
+
+def _asset_verification(assets: Sequence[Result]) -> Iterator[str]:
+    if verified := Counter(each.verified for each in assets if each.verified is not None):
+        aside = " What is left behind was not compared." * any(each.not_compared for each in assets)
+        yield f"Verified beside the runs: {verified[True]:,} equal to the source, {verified[False]:,} different.{aside}"
 
 
 def _guesses(done: Sequence[Result], options: Options) -> Iterator[str]:
@@ -136,13 +166,14 @@ def _short(address: str) -> str:
 
 
 def _headline(report: Report, options: Options) -> str:
-    actions = ", ".join(f"{count:,} {action}" for action, count in Counter(r.action for r in report.results).items())
+    runs = [result for result in report.results if result.kind == "run"]
+    actions = ", ".join(f"{count:,} {action}" for action, count in Counter(r.action for r in runs).items()) or "none"
     points = counted(sum(result.new_points for result in report.results if result.action != "failed"), "point")
     projects = list(dict.fromkeys(result.project for result in report.results if result.project))
     where = f" to {report.destination}" if report.destination else ""
     where += f" ({', '.join(_first(projects, 3, 'more'))})" if projects else ""
     if options.dry_run:
-        size = sum(result.artifact_bytes for result in report.results)
+        size = sum(result.artifact_bytes for result in (*runs, *report.assets))
         files = f" and {size / 1e6:,.1f} MB of artifacts" if size else ""
         return f"Runs: {actions}. Would write {points}{files}{where}. Nothing was written."
     return f"Runs: {actions}. Wrote {points}{where}."

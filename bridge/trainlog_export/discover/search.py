@@ -16,6 +16,7 @@ from itertools import islice
 from pathlib import Path
 
 from .. import registry
+from ..assets import AssetSource
 from ..errors import NoMetricsError, SourceError, UsageError
 from ..files import File, Folder, is_local, to_path
 from ..listing import ARCHIVE, list_folder
@@ -39,7 +40,9 @@ class Findings:
     addresses: dict[str, dict[str, None]] = field(default_factory=dict)
     """For each argument, the addresses of the entries and problems that it led to."""
     skipped: Counter[str] = field(default_factory=Counter)
-    left_behind: list[str] = field(default_factory=list)
+    left_behind: dict[str, list[str]] = field(default_factory=dict)
+    assets: dict[str, list[AssetSource]] = field(default_factory=dict)
+    """These two are by argument."""
 
 
 class Finder:
@@ -67,8 +70,10 @@ class Finder:
                 elif (key := (found.item.address, found.item.id, found.item.name)) not in seen:
                     seen.add(key)
                     findings.entries.append(replace(found, argument=argument))
+            findings.left_behind[argument], self._reading.left_behind = self._reading.left_behind, []
+            findings.assets[argument], self._reading.assets = self._reading.assets, []
         findings.entries = _each_file_once(findings.entries)
-        findings.skipped, findings.left_behind = +self._reading.skipped, self._reading.left_behind
+        findings.skipped = +self._reading.skipped
         return findings
 
     def close(self) -> None:
@@ -173,6 +178,8 @@ class Finder:
         root, target, left_out = self._unpacked[archive]
         self._reading.skipped["weights and media in archives"] += left_out
         yield from _shown_as(self._tree(target, archives=False), target, str(archive.path), root)
+        for store in self._reading.assets:
+            store.address = store.address.replace(str(target), text_without_secrets(str(archive.path)))
 
     def _unpack(self, archive: File, target: Path) -> int:
         """Returns how many files stay packed. Media do, unless there is a tracker's run that may have logged them."""

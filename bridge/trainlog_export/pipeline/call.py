@@ -17,6 +17,7 @@ from ..errors import DestinationError, UsageError
 from ..files import to_path
 from ..options import Options
 from ..results import PassedOver, Report, Result, failure
+from .asset_sources import export_assets
 from .batches import Batch, Problem, batches, read_batch
 from .exporter import Exporter, with_retries
 from .kept_choices import with_kept_choices
@@ -63,8 +64,18 @@ class Call(ExitStack):
                 self.record(outcome)
         found_at = {entry.item.address: index for index, entry in enumerate(findings.entries)}
         self.report.results.sort(key=lambda result: found_at.get(result.source, -1))
-        for result in list(nothing_found(findings, self.report.passed_over, bool(self.report.results))):
+        self.export_assets(findings)
+        any_found = bool(self.report.results) or any(each.kind != "other" for each in self.report.assets)
+        for result in list(nothing_found(findings, self.report.passed_over, any_found)):
             self.record(result)
+
+    def export_assets(self, findings: Findings) -> None:
+        """What belongs to no run comes after the runs, to which it may refer."""
+        runs, self.report.assets = list(self.report.results), []
+        with ExitStack() as held:
+            for result in export_assets(findings, runs, self.exporter.catalog, self.options, partial(self._lock, held)):
+                self.report.assets.append(result)
+                self.listener.result(result) if result.ok else self.record(result)
 
     def record(self, outcome: Problem) -> None:
         if isinstance(outcome, PassedOver):
@@ -79,7 +90,7 @@ class Call(ExitStack):
         findings.entries = [entry for entry in findings.entries if entry.item.address not in own]
         for address, argument in own.items():
             del findings.addresses[argument][address]
-        self.report.skipped, self.report.left_behind = findings.skipped, findings.left_behind
+        self.report.skipped = findings.skipped
         return findings
 
     def _is_own_output(self, entry: Entry) -> bool:
@@ -169,7 +180,8 @@ class Call(ExitStack):
             self.exporter.refresh()
 
     def finish_report(self) -> Report:
-        projects = dict.fromkeys(r.project for r in self.report.results if r.id and r.project is not None)
+        stored = self.report.results or self.report.assets
+        projects = dict.fromkeys(r.project for r in stored if r.id and r.project is not None)
         self.report.how_to_view = self.sink.how_to_view(list(projects)) if self.sink and projects else ()
         return self.report
 

@@ -87,6 +87,8 @@ class Follower:
             with closing(outcomes):
                 for outcome in outcomes:
                     self._report(outcome)
+        if is_last or self._seen is None:
+            call.export_assets(findings)
         if self._options.replace:
             self._options, self._surveyed = replace(self._options, replace=False), {}
         self._seen = {entry.item.address for entry in findings.entries}

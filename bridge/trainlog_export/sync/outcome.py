@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import asdict
+
 import numpy as np
 
 from ..assemble.draft import Draft
@@ -61,6 +63,7 @@ def described(draft: Draft, run: Run, action: Action) -> Result:
         why_joined=[reason.value for reason in dict.fromkeys(draft.joins)],
         split=f"training {number + 1} of {draft.trainings} in its file" if draft.trainings > 1 else None,
         left_behind=list(dict.fromkeys(run.left_behind)),
+        artifact_versions=[asdict(each) | {"aliases": list(each.aliases)} for each in run.artifact_versions],
     )
 
 

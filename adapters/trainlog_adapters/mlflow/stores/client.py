@@ -20,64 +20,79 @@ from .store import Store, tag_filter, ui_command
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 
 
+@contextmanager
+def explained(uri: str, address: str) -> Iterator[None]:
+    """Turn what MLflow raises into an error for the user, without the password in `uri`."""
+    try:
+        yield
+    except TrainlogError:
+        raise
+    except ModuleNotFoundError as error:
+        raise DestinationError(f"{address} needs the module {error.name}. Install it with pip.") from error
+    except Exception as error:  # Each kind of store has a library with errors of its own.
+        if "unsupported URI" in str(error):
+            raise DestinationError(
+                f"MLflow knows no store like {address}. Install its plugin (for arn:, sagemaker-mlflow), "
+                "or begin a path with ./"
+            ) from error
+        cause = str(error).replace(uri, address).partition("\n")[0][:400]
+        raise DestinationError(f"{address}: {cause}") from error
+
+
+def _table_names(uri: str) -> set[str]:
+    import sqlalchemy
+
+    with sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool).connect() as connection:
+        return set(sqlalchemy.inspect(connection).get_table_names())
+
+
+def has_installed_schema(uri: str) -> bool:
+    """Whether the installed MLflow would open this database without upgrading it."""
+    import sqlalchemy
+    from mlflow.store.db.utils import _get_latest_schema_revision
+
+    if "alembic_version" not in _table_names(uri):
+        return False
+    with sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool).connect() as connection:
+        revision = connection.scalar(sqlalchemy.text("SELECT version_num FROM alembic_version"))
+    return bool(revision == _get_latest_schema_revision())
+
+
 class ClientStore(Store):
     jobs = 2
 
     def __init__(self, uri: str, path: Path | None = None) -> None:
-        self._uri, self.address, self.path = uri, without_secrets(uri), path
+        self.mlflow_uri, self.address, self.path = uri, without_secrets(uri), path
+        self.is_database = scheme_of(uri) in _DATABASES
         self._name_prefix = "/Shared/" if scheme_of(uri) == "databricks" else ""
 
     def _full_name(self, name: str) -> str:
         """Databricks takes only absolute paths as the names of experiments."""
         return name if name.startswith("/") else self._name_prefix + name
 
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except TrainlogError:
-            raise
-        except ModuleNotFoundError as error:
-            raise DestinationError(f"{self.address} needs the module {error.name}. Install it with pip.") from error
-        except Exception as error:  # Each kind of store has a library with errors of its own.
-            if "unsupported URI" in str(error):
-                raise DestinationError(
-                    f"MLflow knows no store like {self.address}. Install its plugin (for arn:, sagemaker-mlflow), "
-                    "or begin a path with ./"
-                ) from error
-            cause = str(error).replace(self._uri, self.address).partition("\n")[0][:400]
-            raise DestinationError(f"{self.address}: {cause}") from error
-
     @cached_property
-    def _tables(self) -> set[str] | None:
-        """None if this is no database. One that the client would upgrade by opening it is refused."""
-        if scheme_of(self._uri) not in _DATABASES:
-            return None
-        import sqlalchemy
-
-        with sqlalchemy.create_engine(self._uri, poolclass=sqlalchemy.NullPool).connect() as connection:
-            tables = set(sqlalchemy.inspect(connection).get_table_names())
-            if "experiments" not in tables:
-                return set()
-            from mlflow.store.db.utils import _get_latest_schema_revision
-
-            statement = sqlalchemy.text("SELECT version_num FROM alembic_version")
-            if "alembic_version" not in tables or connection.scalar(statement) != _get_latest_schema_revision():
-                raise DestinationError(
-                    f"{self.address} was made by another version of MLflow, and the installed one cannot open it "
-                    "without changing it. Install that version, or go through its tracking server."
-                )
-        return tables
+    def _is_made(self) -> bool:
+        """A database that the client would upgrade by opening it is refused."""
+        if not self.is_database:
+            return True
+        if "experiments" not in _table_names(self.mlflow_uri):
+            return False
+        if not has_installed_schema(self.mlflow_uri):
+            raise DestinationError(
+                f"{self.address} was made by another version of MLflow, and the installed one cannot open it "
+                "without changing it. Install that version, or go through its tracking server."
+            )
+        return True
 
     @cached_property
     def _opened(self) -> Any:
         from mlflow.tracking import MlflowClient
 
         self.exists()
-        return MlflowClient(self._uri)
+        return MlflowClient(self.mlflow_uri)
 
     def _call(self, method: str, *arguments: Any, **options: Any) -> Any:
-        with self._explained():
+        with explained(self.mlflow_uri, self.address):
             return getattr(self._opened, method)(*arguments, **options)
 
     def _pages(self, method: str, **options: Any) -> Iterator[Any]:
@@ -95,12 +110,12 @@ class ClientStore(Store):
         return Traits(in_files=True, colons=False, tag_length=OLD_TAG_LENGTH)
 
     def exists(self) -> bool:
-        with self._explained():
-            return self._tables != set()
+        with explained(self.mlflow_uri, self.address):
+            return self._is_made
 
     def create(self) -> None:
         self._call("search_experiments", max_results=1)
-        del self._tables
+        del self._is_made
 
     def experiments(self) -> list[Experiment]:
         return list(map(_experiment, self._pages("search_experiments")))
@@ -130,9 +145,9 @@ class ClientStore(Store):
         return Contents(_run(found), dict(found.data.params), metrics)
 
     def artifacts(self, location: Location) -> Artifacts:
-        if local_path(location.uri) or scheme_of(self._uri) in _DATABASES:
+        if local_path(location.uri) or self.is_database:
             return super().artifacts(location)
-        return RepositoryArtifacts(location.uri, self._uri)
+        return RepositoryArtifacts(location.uri, self.mlflow_uri)
 
     def create_experiment(self, name: str, tags: Mapping[str, str]) -> None:
         self._call("create_experiment", self._full_name(name), tags=dict(tags))
@@ -178,7 +193,7 @@ class ClientStore(Store):
         from mlflow.entities import RunStatus
 
         # Not `set_terminated`, which prints links and dates an open run now.
-        with self._explained():
+        with explained(self.mlflow_uri, self.address):
             store = self._opened._tracking_client.store
             store.update_run_info(run.id, RunStatus.from_string(run.status), run.end, run.name)
 
@@ -186,7 +201,7 @@ class ClientStore(Store):
         self._call("delete_run", run.id)
 
     def how_to_view(self, experiments: Iterable[Experiment]) -> list[str]:
-        if scheme_of(self._uri) in _DATABASES:
+        if self.is_database:
             return [ui_command(self.address)]
         return [f"{self.address}: experiment {experiment.name} (id {experiment.id})" for experiment in experiments]
 

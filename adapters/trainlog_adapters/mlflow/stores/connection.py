@@ -32,7 +32,7 @@ def _is_set(variable: str) -> bool:
 
 class Connection:
     def __init__(self, url: str) -> None:
-        self.given, self.url = url, without_secrets(url).partition("#")[0].rstrip("/")
+        self._given, self.url = url, without_secrets(url).partition("#")[0].rstrip("/")
 
     @cached_property
     def _server(self) -> Server:
@@ -62,7 +62,7 @@ class Connection:
             from mlflow.tracking.request_auth.registry import fetch_auth
 
             return fetch_auth(plugin)
-        saved, given = configparser.ConfigParser(interpolation=None), urlsplit(self.given)
+        saved, given = configparser.ConfigParser(interpolation=None), urlsplit(self._given)
         saved.read(Path.home() / ".mlflow" / "credentials")
         login = tuple(
             (unquote(in_url or "") or os.environ.get(name) or saved.get("mlflow", name, fallback="")).encode()

@@ -8,7 +8,6 @@ import shutil
 import threading
 import time
 import uuid
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -26,7 +25,7 @@ from .store import Store, ui_command
 META, TRASH, MODELS = "meta.yaml", ".trash", "models"
 STATUSES = {"RUNNING": 1, "SCHEDULED": 2, "FINISHED": 3, "FAILED": 4, "KILLED": 5}
 _STATUS_NAMES = {str(number): name for name, number in STATUSES.items()}
-_NOT_RUNS = {MODELS: "logged models", "traces": "traces", "datasets": "datasets"}
+_NOT_RUNS = (MODELS, "traces", "datasets", "tags")
 META_BYTES = 1 << 20
 LINES_PER_WRITE = 50_000
 
@@ -70,11 +69,11 @@ def _entries(folder: Path) -> list[Path]:
     return sorted(folder.iterdir(), key=lambda path: path.name) if folder.is_dir() else []
 
 
-def _folders(folder: Path) -> list[Path]:
+def folders_in(folder: Path) -> list[Path]:
     return [entry for entry in _entries(folder) if entry.is_dir()]
 
 
-def _key_files(folder: Path, prefix: str = "") -> Iterator[tuple[str, Path]]:
+def key_files(folder: Path, prefix: str = "") -> Iterator[tuple[str, Path]]:
     """A slash in a key makes a sub-folder."""
     entries = _entries(folder)
     litter = {".DS_Store", "Thumbs.db", *(f"._{entry.name}" for entry in entries)}
@@ -84,11 +83,11 @@ def _key_files(folder: Path, prefix: str = "") -> Iterator[tuple[str, Path]]:
         if entry.is_file():
             yield prefix + entry.name, entry
         elif not entry.is_symlink():
-            yield from _key_files(entry, f"{prefix}{entry.name}/")
+            yield from key_files(entry, f"{prefix}{entry.name}/")
 
 
 def read_texts(folder: Path) -> dict[str, str]:
-    return {key: file.read_bytes().decode(errors="replace") for key, file in _key_files(folder)}
+    return {key: file.read_bytes().decode(errors="replace") for key, file in key_files(folder)}
 
 
 def _integer(text: str | None) -> int | None:
@@ -104,12 +103,12 @@ class FolderStore(Store):
     path: Path
 
     def __init__(self, path: Path) -> None:
-        self.path, self.address = path, str(path)
+        self.path, self.address, self.mlflow_uri = path, str(path), str(path)
 
     def _folder(self, run: RunInfo) -> Path:
-        return self._experiment_folder(run.experiment_id) / run.id
+        return self.experiment_folder(run.experiment_id) / run.id
 
-    def _experiment_folder(self, id: str) -> Path:
+    def experiment_folder(self, id: str) -> Path:
         folder = self.path / id
         return folder if folder.is_dir() else self.path / TRASH / id
 
@@ -121,23 +120,19 @@ class FolderStore(Store):
         return is_store(self.path)
 
     def experiments(self) -> list[Experiment]:
-        return list(filter(None, map(read_experiment, _folders(self.path) + _folders(self.path / TRASH))))
+        return list(filter(None, map(read_experiment, folders_in(self.path) + folders_in(self.path / TRASH))))
 
     def _run_folders(self, experiment: Experiment, with_tag: str | None) -> list[Path]:
-        folder = self._experiment_folder(experiment.id)
+        folder = self.experiment_folder(experiment.id)
         if with_tag:  # With plain strings, since this may look at every run of a large store.
             tagged = (name for name in os.listdir(folder) if os.path.exists(f"{folder}/{name}/tags/{with_tag}"))
             return [folder / name for name in sorted(tagged)]
-        return [
-            entry
-            for entry in _folders(folder)
-            if entry.name not in (*_NOT_RUNS, "tags") and not entry.name.startswith(".")
-        ]
+        return [entry for entry in folders_in(folder) if entry.name not in _NOT_RUNS and not entry.name.startswith(".")]
 
     def runs(self, experiments: Sequence[Experiment], with_tag: str | None = None) -> Iterator[RunInfo]:
         for folder in (folder for each in experiments for folder in self._run_folders(each, with_tag)):
             if run := read_run(folder):
-                sizes = () if with_tag else (file.stat().st_size for _, file in _key_files(folder / "metrics"))
+                sizes = () if with_tag else (file.stat().st_size for _, file in key_files(folder / "metrics"))
                 yield replace(run, version=str(sum(sizes)))
 
     def details(self, run: RunInfo) -> tuple[RunInfo, dict[str, str]]:
@@ -150,27 +145,25 @@ class FolderStore(Store):
         if not contents.info.artifact_uri:
             contents.skipped["damaged meta.yaml files"] += 1
             contents.left_behind.append("its status, start and end (meta.yaml is damaged)")
-        for key, file in _key_files(self._folder(run) / "metrics"):
+        for key, file in key_files(self._folder(run) / "metrics"):
             contents.metrics[key], damaged = parse_metric(file.read_bytes())
             if damaged:
                 contents.skipped["damaged records"] += damaged
                 contents.left_behind.append(f"{damaged:,} damaged lines of the metric {key}")
         return contents
 
-    def left_out(self, experiments: Sequence[Experiment]) -> Counter[str]:
-        counts: Counter[str] = Counter()
-        for experiment in experiments:
-            for name, kind in _NOT_RUNS.items():
-                counts[kind] += len(_entries(self.path / experiment.id / name))
-        return +counts
+    def other_things(self, experiment_ids: Sequence[str]) -> Iterable[str]:
+        return ()
+
+    def has(self, what: str) -> bool:
+        return what != "evaluation datasets"
 
     def moved_artifacts(self, location: Location) -> Path:
         if is_served(location.uri):
             return place_beside(self.path, location)
-        return self._experiment_folder(location.experiment_id).joinpath(*location.parts[1:])
+        return self.experiment_folder(location.experiment_id).joinpath(*location.parts[1:])
 
     def artifact_location(self, experiment: Experiment) -> str:
-        """Where the files of the experiment's new runs, models and traces go."""
         location = experiment.artifact_location
         return (
             (self.path / experiment.id).as_uri()

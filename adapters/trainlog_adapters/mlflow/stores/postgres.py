@@ -27,6 +27,7 @@ class PostgresStore(SqlStore):
 
     def __init__(self, uri: str) -> None:
         self._uri = re.sub(r"^[\w+]+:", "postgresql:", uri)
+        self.mlflow_uri = self._uri.replace(":", "+psycopg:", 1)
         self.address = without_secrets(uri)
         self.artifact_root = Path.cwd() / "mlflow-artifacts"
         self._connection: Any = None
@@ -82,9 +83,6 @@ class PostgresStore(SqlStore):
     def _has_triggers(self, table: str) -> bool:
         return bool(self._query("SELECT 1 FROM pg_trigger WHERE tgrelid = to_regclass(?) AND NOT tgisinternal", table))
 
-    def _mlflow_uri(self) -> str:
-        return self._uri.replace(":", "+psycopg:", 1)
-
     def traits(self) -> Traits:
         widths = self._query(
             "SELECT atttypmod - 4 FROM pg_attribute WHERE attrelid = to_regclass('tags') AND attname = 'value' "
@@ -97,7 +95,7 @@ class PostgresStore(SqlStore):
         return "experiments" in self._table_names() and bool(self._query("SELECT 1 FROM experiments LIMIT 1"))
 
     def create(self) -> None:
-        create_with_mlflow(self._mlflow_uri(), self.address, Path.cwd())
+        create_with_mlflow(self.mlflow_uri, self.address, Path.cwd())
 
     def _history(self, run: RunInfo) -> dict[str, Points]:
         with self._cursor() as cursor:

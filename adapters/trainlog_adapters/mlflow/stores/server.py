@@ -5,12 +5,10 @@ from __future__ import annotations
 import math
 import re
 import threading
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import islice
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -36,11 +34,11 @@ from .entities import (
     as_points,
 )
 from .served_artifacts import PROXY, ProxiedArtifacts, ServerDiskArtifacts
-from .store import Store, tag_filter
+from .store import PROMPTS, Store, tag_filter
 
 IN_FLIGHT = 4
 RUNS_PER_PAGE, POINTS_PER_PAGE = 1000, 250_000
-MOST_COUNTED = 5000
+_API_3 = "/api/3.0/mlflow"
 _NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 
 
@@ -48,7 +46,7 @@ class ServerStore(Store):
     jobs = 4
 
     def __init__(self, url: str) -> None:
-        self._connection = Connection(url)
+        self._connection, self.mlflow_uri = Connection(url), url.partition("#")[0].partition("?")[0].rstrip("/")
         self._call, self._pages, self.address = self._connection.call, self._connection.pages, self._connection.url
 
     def traits(self) -> Traits:
@@ -68,7 +66,7 @@ class ServerStore(Store):
 
     @cached_property
     def _server_info(self) -> str:
-        return self._answer("/api/3.0/mlflow/server-info")
+        return self._answer(f"{_API_3}/server-info")
 
     @cached_property
     def _version(self) -> list[int]:
@@ -123,24 +121,68 @@ class ServerStore(Store):
         except Refusal:  # Some servers take no page size, or only a smaller one, and then choose their own.
             return _points(self._pages("GET", "metrics/get-history", "metrics", **fields))
 
-    def left_out(self, experiments: Sequence[Experiment]) -> Counter[str]:
-        ids = [experiment.id for experiment in experiments if not experiment.deleted]
-        parts = list(shares(ids))
-        listings = {
-            "registered models": [
-                self._pages("GET", "registered-models/search", "registered_models", max_results=1000)
-            ],
-            "logged models": [
-                self._pages("POST", "logged-models/search", "models", experiment_ids=ids) for ids in parts
-            ],
-            "traces": [self._pages("GET", "traces", "traces", experiment_ids=ids, max_results=500) for ids in parts],
-        }
-        counts: Counter[str] = Counter()
-        for kind, pages in listings.items():
-            with suppress(DestinationError):  # An older server has no such things.
-                count = sum(1 for _ in islice((entry for page in pages for entry in page), MOST_COUNTED))
-                counts[kind if count < MOST_COUNTED else f"or more {kind}"] = count
-        return +counts
+    @cached_property
+    def _experiment_ids(self) -> list[str]:
+        return [experiment.id for experiment in self.experiments() if not experiment.deleted]
+
+    def _finds(self, method: str, endpoint: str, field: str, **fields: Any) -> list[dict[str, Any]]:
+        """The first page of a search. An older server has no such things, and no endpoint for them."""
+        try:
+            return list(self._call(method, endpoint, **fields).get(field, ()))
+        except Refusal as error:
+            if error.status in (401, 403):
+                raise
+        return []
+
+    def _finds_in_experiments(self, method: str, endpoint: str, field: str, **fields: Any) -> bool:
+        searches = ({"experiment_ids": ids, "max_results": 1, **fields} for ids in shares(self._experiment_ids))
+        return any(self._finds(method, endpoint, field, **search) for search in searches)
+
+    def has(self, what: str) -> bool:
+        match what:
+            case "registered models":
+                searches = ({"filter": wanted} for wanted in ("", PROMPTS))
+                return any(
+                    self._finds("GET", "registered-models/search", "registered_models", max_results=1, **each)
+                    for each in searches
+                )
+            case "logged models":
+                return self._finds_in_experiments("POST", "logged-models/search", "models")
+            case "traces":
+                return self._finds_in_experiments("GET", "traces", "traces")
+            case "evaluation datasets":
+                return self._traits.sql_floats and bool(
+                    self._finds("POST", f"{_API_3}/datasets/search", "datasets", max_results=1)
+                )
+            case "run inputs":
+                has_datasets = self._finds_in_experiments("POST", "runs/search", "runs", filter="dataset.name != ''")
+                return has_datasets or self.has("logged models") or self.has("traces")
+        return True
+
+    def other_things(self, experiment_ids: Sequence[str]) -> Iterator[str]:
+        if self._version < [3, 3] or not self._traits.sql_floats:
+            return
+        searches: list[tuple[str, str, str, dict[str, str]]] = [
+            ("webhook", "webhooks", "webhooks", {}),
+            ("gateway endpoint", f"{_API_3}/gateway/endpoints/list", "endpoints", {}),
+        ]
+        for id in experiment_ids:
+            for what, endpoint in (
+                ("scorer", "scorers"),
+                ("label schema", "label-schemas"),
+                ("review queue", "review-queues"),
+            ):
+                searches.append((what, f"{_API_3}/{endpoint}/list", endpoint.replace("-", "_"), {"experiment_id": id}))
+
+        def names(search: tuple[str, str, str, dict[str, str]]) -> list[str]:
+            what, endpoint, field, fields = search
+            try:
+                found = self._finds("GET", endpoint, field, **fields)
+            except Refusal:
+                return [f"any {what}s (the server does not let you list them)"]
+            return [f"{what} {each.get('name') or each.get('scorer_name')}" for each in found]
+
+        yield from dict.fromkeys(chain.from_iterable(in_threads(names, searches, IN_FLIGHT)))
 
     def artifacts(self, location: Location) -> Artifacts:
         if local_path(location.uri) and location.kind != "traces":
@@ -151,7 +193,7 @@ class ServerStore(Store):
         if root and not re.search(r'presigned_only": ?true', self._server_info):
             return ProxiedArtifacts(self._connection, root[1])
         # The files are on another host, or move only by signed URLs.
-        return RepositoryArtifacts(location.uri, self._connection.given)
+        return RepositoryArtifacts(location.uri, self.mlflow_uri)
 
     def create_experiment(self, name: str, tags: Mapping[str, str]) -> None:
         self._call("POST", "experiments/create", name=name, tags=_pairs(tags))

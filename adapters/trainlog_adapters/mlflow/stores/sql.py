@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+import re
 import time
 import uuid
 from abc import abstractmethod
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -37,12 +38,17 @@ _WRITTEN = {
     "latest_metrics": ("key run_uuid", "step value timestamp is_nan"),
 }
 _SERVED = "mlflow-artifacts:"
-_NOT_RUNS = {
-    "registered_models": "registered models",
-    "logged_models": "logged models",
-    "trace_info": "traces",
-    "datasets": "datasets",
+_TABLE_OF = {
+    "registered models": "registered_models",
+    "logged models": "logged_models",
+    "traces": "trace_info",
+    "evaluation datasets": "evaluation_datasets",
 }
+_NOT_LEFT_BEHIND = re.compile(
+    r"(experiment|run|param|tag|(latest_)?metric|dataset|input|logged_model|registered_model|model_version|trace|span"
+    r"|assessment|evaluation_dataset|entity_association|workspace|alembic|sql|sqlite|job|scheduler)(s|_\w+)"
+)
+"""Tables whose content is carried, is derived from that, or is a server's working state."""
 
 
 class Column(NamedTuple):
@@ -55,6 +61,7 @@ class Column(NamedTuple):
 class SqlStore(Store):
     """What SQLite and PostgreSQL have in common. Statements mark their values with `?`."""
 
+    is_database = True
     artifact_root: Path
     """For the files of runs whose experiment has no place for them that we can reach."""
 
@@ -77,10 +84,6 @@ class SqlStore(Store):
     @abstractmethod
     def _history(self, run: RunInfo) -> dict[str, Points]: ...
 
-    @abstractmethod
-    def _mlflow_uri(self) -> str:
-        """The address as MLflow's client takes it."""
-
     def experiments(self) -> list[Experiment]:
         return self._experiments(self._workspace)
 
@@ -102,6 +105,10 @@ class SqlStore(Store):
             ):
                 tags[id][key] = value or ""
         return [Experiment(str(id), name, uri or "", stage == "deleted", tags[id]) for id, name, uri, stage in rows]
+
+    @property
+    def workspace(self) -> str:  # type: ignore[override]
+        return self._workspace.get("workspace", "default")
 
     @cached_property
     def _workspace(self) -> dict[str, str]:
@@ -160,9 +167,36 @@ class SqlStore(Store):
     def contents(self, run: RunInfo) -> Contents:
         return Contents(*self.details(run), self._history(run))
 
-    def left_out(self, experiments: Sequence[Experiment]) -> Counter[str]:
-        tables = self._table_names() & _NOT_RUNS.keys()
-        return +Counter({_NOT_RUNS[table]: self._query(f"SELECT count(*) FROM {table}")[0][0] for table in tables})
+    def _has_rows(self, table: str) -> bool:
+        return table in self._table_names() and bool(self._query(f"SELECT 1 FROM {table} LIMIT 1"))
+
+    def has(self, what: str) -> bool:
+        if what == "run inputs":
+            return bool(self.linked_runs())
+        return what not in _TABLE_OF or self._has_rows(_TABLE_OF[what])
+
+    def linked_runs(self) -> set[str]:
+        ends = [
+            f"SELECT {end}_id FROM {table} WHERE {end}_type IN ('RUN', 'run', 'RUN_INPUT', 'RUN_OUTPUT')"
+            for table in self._table_names() & {"inputs", "entity_associations"}
+            for end in ("source", "destination")
+        ]
+        return {id for (id,) in self._query(" UNION ".join(ends))} if ends else set()
+
+    def other_things(self, experiment_ids: Sequence[str]) -> Iterator[str]:
+        if self._workspace:
+            for (name,) in self._query(
+                "SELECT DISTINCT workspace FROM experiments WHERE workspace <> ?", self.workspace
+            ):
+                yield f"workspace {name} (choose it with MLFLOW_WORKSPACE)"
+        for table in sorted(self._table_names()):
+            if re.fullmatch(r"[a-z_]+", table) and not _NOT_LEFT_BEHIND.fullmatch(table):
+                columns = {column.name for column in self._columns(table)}
+                if named := min(columns & {"name", "scorer_name"}, default=None):
+                    found = self._query(f'SELECT DISTINCT {named} FROM "{table}"')
+                    yield from (f"{table.replace('_', ' ').removesuffix('s')} {name}" for (name,) in found)
+                elif count := self._query(f'SELECT count(*) FROM "{table}"')[0][0]:
+                    yield f"{table.replace('_', ' ')} ({count:,} rows)"
 
     def for_writing(self) -> Store:
         if not self.exists() or all(map(self._is_as_we_know_it, _WRITTEN)):
@@ -170,7 +204,7 @@ class SqlStore(Store):
         from .client import ClientStore
 
         self.close()
-        return ClientStore(self._mlflow_uri(), self.path)
+        return ClientStore(self.mlflow_uri, self.path)
 
     def _is_as_we_know_it(self, table: str) -> bool:
         primary_key, others = (set(names.split()) for names in _WRITTEN[table])
@@ -205,7 +239,7 @@ class SqlStore(Store):
 
     def _shared_artifact_root(self) -> str:
         """Where the team keeps its artifacts: in the workspace's own root, or beside the default experiment's."""
-        workspace = self._workspace.get("workspace", "default")
+        workspace = self.workspace
         if workspace != "default":
             [(own,)] = self._query("SELECT default_artifact_root FROM workspaces WHERE name = ?", workspace)
             if own:
@@ -222,7 +256,6 @@ class SqlStore(Store):
         return bool(location)
 
     def artifact_location(self, experiment: Experiment) -> str:
-        """Where the files of the experiment's new runs and models go."""
         if self._can_hold_artifacts(experiment.artifact_location):
             return experiment.artifact_location.rstrip("/")
         return (self.artifact_root / experiment.id).as_uri()

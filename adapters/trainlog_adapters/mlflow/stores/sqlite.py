@@ -55,7 +55,7 @@ class SqliteStore(SqlStore):
 
     def __init__(self, path: Path) -> None:
         self.path, self.artifact_root = path, artifact_folder(path)
-        self.address = f"sqlite:///{path.as_posix().replace('%', '%25').replace('?', '%3F')}"
+        self.address = self.mlflow_uri = f"sqlite:///{path.as_posix().replace('%', '%25').replace('?', '%3F')}"
         self._connection: sqlite3.Connection | None = None
         self._committed: list[Change] = []
         self._open: list[Change] = []
@@ -99,9 +99,6 @@ class SqliteStore(SqlStore):
     def _has_triggers(self, table: str) -> bool:
         return bool(self._query("SELECT 1 FROM sqlite_master WHERE type = 'trigger' AND tbl_name = ?", table))
 
-    def _mlflow_uri(self) -> str:
-        return self.address
-
     def traits(self) -> Traits:
         return Traits()
 
@@ -132,6 +129,23 @@ class SqliteStore(SqlStore):
             # SQLite would play the journal of a deleted database back into this one.
             for suffix in ("-journal", "-wal"):
                 Path(f"{self.path}{suffix}").unlink(missing_ok=True)
+
+    def copy_to(self, path: Path, emptied: Sequence[str]) -> None:
+        """Make a new database with the same tables, and the rows of all but the `emptied` ones."""
+        with self._connected() as connection, connection, closing(sqlite3.connect(path)) as copy, copy:
+            connection.execute("BEGIN")
+            copy.execute("PRAGMA synchronous = OFF")
+            parts = connection.execute(
+                "SELECT type, name, sql FROM sqlite_master WHERE type IN ('table', 'index') AND sql IS NOT NULL "
+                "AND name NOT LIKE 'sqlite%' AND name NOT LIKE 'trainlog%' ORDER BY type DESC"
+            ).fetchall()
+            for kind, name, statement in parts:
+                copy.execute(statement)
+                if kind == "table" and name not in emptied:
+                    # Not `*`, which would include generated columns.
+                    table, columns = _quoted(name), [_quoted(column.name) for column in self._columns(name)]
+                    rows = connection.execute(f"SELECT {', '.join(columns)} FROM {table}")
+                    copy.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(columns))})", rows)
 
     def _can_hold_artifacts(self, location: str) -> bool:
         if path := local_path(location):
@@ -243,6 +257,10 @@ def _insert_statement(rows: int) -> str:
         "SELECT ?, ?, column1, ifnull(column2, 0), column3, column2 IS NULL "
         f"FROM (VALUES {values}) WHERE true ON CONFLICT DO NOTHING"
     )
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
 
 
 def _open(uri: str) -> sqlite3.Connection:

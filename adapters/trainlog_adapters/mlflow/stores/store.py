@@ -6,7 +6,6 @@ A store connects when it is first used, and raises `DestinationError` or `Transi
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -14,6 +13,9 @@ from trainlog_export.sink import command_line
 
 from .artifacts import Artifacts, FolderArtifacts, Unreachable, artifacts_at
 from .entities import Contents, Experiment, Location, Points, Progress, RunInfo, Traits
+
+PROMPTS = "tags.`mlflow.prompt.is_prompt` = 'true'"
+"""A search of the registry gives prompts only with this filter."""
 
 
 def tag_filter(tag: str | None) -> str:
@@ -28,6 +30,10 @@ def ui_command(store_uri: str) -> str:
 class Store(ABC):
     address: str
     """With no password in it."""
+    mlflow_uri: str
+    """The address as MLflow's client takes it, with any password."""
+    is_database = False
+    workspace = "default"
     path: Path | None = None
     jobs: int | None = None
     batches = False
@@ -59,13 +65,25 @@ class Store(ABC):
     def contents(self, run: RunInfo) -> Contents:
         """The run as it is now."""
 
-    def left_out(self, experiments: Sequence[Experiment]) -> Counter[str]:
-        """What the store holds beside runs, counted by kind."""
-        return Counter()
+    def has(self, what: str) -> bool:
+        """False if it surely has no `logged models`, `traces` or the like: listing them imports MLflow."""
+        return True
+
+    def linked_runs(self) -> set[str] | None:
+        """The ids of the runs that have inputs, outputs or linked traces; None if the store cannot tell."""
+        return None
+
+    def other_things(self, experiment_ids: Sequence[str]) -> Iterable[str]:
+        """By name, what it holds that this tool does not carry."""
+        return ["any scorers, webhooks and other settings (this kind of store is not searched for them)"]
 
     def artifacts(self, location: Location) -> Artifacts:
         """The files, where MLflow looks for them."""
         return artifacts_at(location.uri)
+
+    def artifact_location(self, experiment: Experiment) -> str:
+        """Where the files of the experiment's new runs, models and traces go."""
+        return experiment.artifact_location.rstrip("/")
 
     def moved_artifacts(self, location: Location) -> Path | None:
         """Where the files would lie if the store was copied with them, or is read without its server."""
@@ -139,6 +157,10 @@ class Store(ABC):
 
     def flush(self) -> None:  # noqa: B027
         """Make the committed writes last."""
+
+    def save(self) -> None:
+        self.commit()
+        self.flush()
 
     def rollback(self) -> None:  # noqa: B027
         """Give up the writes since the last commit."""

@@ -1,0 +1,257 @@
+"""Stores in MLflow what belongs to no run, and finds it again by the tags in `collection`."""
+
+from __future__ import annotations
+
+import re
+from collections import ChainMap
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from trainlog_export.assets import Asset, AssetSink, NoPlace, StoredAsset
+from trainlog_export.checksums import file_of
+from trainlog_export.model import Artifact
+
+from .. import marks, references
+from ..index import Index
+from ..stores.store import Store
+from .backend import Backend
+from .collection import ADDED_MARK, OWN_MARK, Entry, FilesGone
+from .kinds import KINDS, PROMPT_EXPERIMENTS, Collections, key_of
+from .logged_models import RESCUED_FROM, LoggedModels
+from .traces import SPANS, without_derived_attributes
+
+_IN_EXPERIMENTS = {"logged model": "logged models", "trace": "traces"}
+_ADDED = ("experiment", "run tags", "run inputs", "alias")
+"""Kinds that are additions to something else, which holds their mark."""
+_LINKS = {"metrics": "run", "models used": "logged model", "models made": "logged model", "traces": "trace"}
+"""Groups of values that are named after something which must be at the destination."""
+
+
+class MlflowAssetSink(AssetSink):
+    def __init__(self, store: Store) -> None:
+        self._store, self._backend = store, Backend(store, is_source=False)
+        self.refresh()
+
+    def refresh(self) -> None:
+        self._index, self._collections = Index(self._store), Collections(self._backend)
+        self._exists = self._store.exists()
+        self._listed: dict[tuple[object, str], dict[str, Entry]] = {}
+        """By collection and scope, then by key and by id."""
+        self._earlier_ids: dict[str, dict[str, str]] = {}
+        vars(self._backend).pop("experiments", None)
+
+    def close(self) -> None:
+        self._backend.close()
+
+    def _entries(self, kind: str, scope: str) -> dict[str, Entry]:
+        collection = self._collections[kind]
+        if (collection, scope) not in self._listed:
+            listed = self._listed[collection, scope] = {}
+            try:
+                with self._backend.explained():
+                    for entry in collection.entries(scope):
+                        self._remember(kind, listed, entry)
+            except BaseException:
+                del self._listed[collection, scope]
+                raise
+        return self._listed[collection, scope]
+
+    def _remember(self, kind: str, listed: dict[str, Entry], entry: Entry) -> None:
+        listed[f"id {entry.id}"] = entry
+        listed.setdefault(key_of(entry), entry)  # Someone may have made a later version with the tags of ours.
+        if kind == "logged model" and entry.location:
+            self._backend.model_locations[entry.id] = entry.location.uri
+
+    def _experiments_of(self, project: str) -> list[str]:
+        """The one of this name, and those that were renamed from it."""
+        own, tag = self._index.experiment(project), marks.project_tag(project)
+        renamed = [each for each in self._index.experiments.values() if tag in each.tags]
+        return list(dict.fromkeys(each.id for each in (own, *renamed) if each and not each.deleted))
+
+    def _ids_in(self, project: str | None) -> dict[str, str]:
+        """Old id to new for the runs and logged models that are in the project, also from earlier calls."""
+        if project is None or not self._exists:
+            return {}
+        if project not in self._earlier_ids:
+            ours = [run for runs in self._index.ours(project).values() for run in runs.values()]
+            self._backend.runs |= {run.id: run for run in ours}
+            ids = {run.tags.get(references.ORIGINAL_ID, run.id): run.id for run in ours if not run.deleted}
+            with suppress(NoPlace):
+                for scope in self._experiments_of(project) if self._store.has("logged models") else ():
+                    ids |= {key_of(entry): entry.id for entry in self._entries("logged model", scope).values()}
+            self._earlier_ids[project] = ids
+        return self._earlier_ids[project]
+
+    def fit(self, asset: Asset, ids: Mapping[str, str]) -> Asset:
+        if asset.kind not in KINDS:
+            raise NoPlace("MLflow has no such thing")
+        known: Mapping[str, str] = ChainMap(ids, self._ids_in(asset.project))  # type: ignore[arg-type]
+        unkept, left = self._collections[asset.kind].unkept(), list(asset.left_behind)
+        values: dict[str, Any] = {}
+        for name, value in asset.values.items():
+            group, _, key = name.partition("/")
+            if (reason := unkept.get(name, unkept.get(group))) is not None:
+                left += [reason] * bool(reason)
+            elif group in _LINKS and key not in known:
+                left.append(f"its {group} for the {_LINKS[group]} {key}, which is not there")
+            else:
+                values |= self._fitted(asset, name, value, known)
+        return replace(
+            asset,
+            name=re.sub("[/:]", "_", asset.name) if asset.kind == "registered model" else asset.name,
+            values=values,
+            files=lambda: [_with_new_ids(file, known) for file in asset.files()],
+            left_behind=tuple(dict.fromkeys(left)),
+        )
+
+    def _fitted(self, asset: Asset, name: str, value: Any, ids: Mapping[str, str]) -> dict[str, Any]:
+        group, _, key = name.partition("/")
+        if name == "projects":
+            found = sorted(id for project in value for id in self._experiments_of(project)[:1])
+            own = {PROMPT_EXPERIMENTS: f",{','.join(found)},"} if asset.kind == "prompt" else {"experiments": found}
+            return own if found else {}
+        if group == "mentions":
+            return {name: ids[key]} if ids.get(key, key) != key else {}
+        if group == "aliases":
+            # MLflow keeps `latest` and `v1` for itself.
+            alias = re.sub(r"[^\w-]|(?<=^latest)$|(?<=^v)(?=\d+$)", "_", key, flags=re.IGNORECASE)
+            return {f"aliases/{alias}": ids.get(value, value)}
+        if name == "run":
+            return {name: ids.get(value, value)}
+        if group in _LINKS:
+            return {f"{group}/{ids[key]}": value}
+        return {name: value if group in ("template", "datasets") else references.rewritten(value, ids)}
+
+    def find(self, asset: Asset) -> StoredAsset | None:
+        if not self._exists:
+            return None
+        self._ids_in(asset.project)
+        if asset.kind in _ADDED:
+            return self._find_addition(asset)
+        scopes = self._experiments_of(asset.project or "") if asset.kind in _IN_EXPERIMENTS else [asset.parent or ""]
+        for scope in scopes:
+            if entry := self._entries(asset.kind, scope).get(asset.key):
+                return self._stored(asset, entry)
+        if asset.kind == "logged model":
+            return self._find_deleted_model(asset, scopes)
+        if not asset.parent:
+            return self._find_by_name(asset) if asset.kind in ("registered model", "prompt") else None
+        parent = self._entries("registered model", "")[f"id {asset.parent}"]
+        taken = self._entries(asset.kind, asset.parent).get(f"id {asset.parent}/{asset.values.get('number')}")
+        return StoredAsset((taken or parent).id, "foreign", {}) if taken or not parent.own_key else None
+
+    def _find_deleted_model(self, asset: Asset, scopes: Sequence[str]) -> StoredAsset | None:
+        """A copy that was deleted stays so, and what a version needs is not rescued into the store that has it."""
+        models = self._collections[asset.kind]
+        assert isinstance(models, LoggedModels)
+        if RESCUED_FROM in asset.values:
+            run = self._index.all_runs(asset.project or "").get(asset.values[RESCUED_FROM])
+            if run and run.deleted and marks.KEY not in run.tags:
+                return StoredAsset(asset.id, "original", {})
+        with self._backend.explained():
+            entry = models.deleted(asset.key) if scopes else None
+        if not entry or entry.scope not in scopes:
+            return None
+        if entry.own_key:
+            raise NoPlace("it was deleted there")
+        return StoredAsset(entry.id, "original", {})
+
+    def _find_by_name(self, asset: Asset) -> StoredAsset | None:
+        taken = self._entries(asset.kind, "").get(f"id {self._registered_name(asset)}")
+        return StoredAsset(taken.id, "foreign", {}) if taken else None
+
+    def _registered_name(self, asset: Asset) -> str:
+        """MLflow's names are global. A model of one project gets that in front if one of another has its name."""
+        taken = self._entries(asset.kind, "").get(f"id {asset.name}")
+        return (
+            re.sub("[/:]", "_", f"{asset.project}.{asset.name}")
+            if asset.project and taken and taken.own_key
+            else asset.name
+        )
+
+    def _find_addition(self, asset: Asset) -> StoredAsset | None:
+        if asset.kind == "experiment":
+            holders = [
+                self._entries(asset.kind, "").get(f"id {id}") for id in self._experiments_of(asset.project or "")
+            ]
+            holders.sort(key=lambda entry: not entry or ADDED_MARK + asset.key not in entry.values)
+            holder = next(iter(holders), None)
+        else:
+            scope = "" if asset.kind == "alias" else asset.parent or ""
+            holder = self._entries(asset.kind, scope).get(f"id {asset.parent}")
+            # What it would be added to is then not a copy of ours.
+            if not holder or (asset.kind == "alias" and not holder.own_key):
+                return StoredAsset(asset.parent or "", "original", {})
+        if not holder:
+            return None
+        return StoredAsset(
+            holder.id, "ours", holder.values, holder.values.get(ADDED_MARK + asset.key, ""), detail=holder
+        )
+
+    def _stored(self, asset: Asset, entry: Entry) -> StoredAsset:
+        mark = entry.values.get(OWN_MARK, "").partition(" ")[2]
+        if not entry.own_key:
+            return StoredAsset(entry.id, "original", {})
+        return StoredAsset(
+            entry.id, "ours" if mark else "begun", entry.values, mark, partial(self._files, asset, entry), entry
+        )
+
+    def _files(self, asset: Asset, entry: Entry) -> list[Artifact]:
+        with suppress(FilesGone), self._backend.explained():
+            files = self._collections[asset.kind].files(entry)
+            return without_derived_attributes(files, asset.files()) if asset.kind == "trace" and files else files
+        return []
+
+    def create(self, asset: Asset) -> StoredAsset:
+        if asset.kind == "experiment":
+            self._new_experiment(asset.project or "")
+            stored = self._find_addition(asset)
+            assert stored
+            return replace(stored, state="begun")
+        scope = self._experiment_for(asset) if asset.kind in _IN_EXPERIMENTS else asset.parent or ""
+        name = (
+            self._registered_name(asset) if asset.kind == "registered model" else asset.values.get("name", asset.name)
+        )
+        listed = self._entries(asset.kind, scope)
+        entry = Entry(asset.id, scope, name, {**asset.values, OWN_MARK: asset.key}, dict(asset.details))
+        with self._backend.explained():
+            entry = self._collections[asset.kind].add(entry)
+        self._remember(asset.kind, listed, entry)
+        return self._stored(asset, entry)
+
+    def _experiment_for(self, asset: Asset) -> str:
+        """Its run's, since MLflow looks only there for the model that `runs:/ID/NAME` means."""
+        project, run = asset.project or "", self._backend.runs.get(asset.values.get("run", ""))
+        own = self._experiments_of(project)
+        return (
+            run.experiment_id if run and run.experiment_id in own else own[0] if own else self._new_experiment(project)
+        )
+
+    def _new_experiment(self, name: str) -> str:
+        experiment = self._index.experiment_to_write(name)
+        vars(self._backend).pop("experiments", None)
+        self._listed.pop((self._collections["experiment"], ""), None)
+        return experiment.id
+
+    def update(
+        self, asset: Asset, stored: StoredAsset, changes: Mapping[str, Any], files: Sequence[Artifact], mark: str
+    ) -> Iterable[str]:
+        collection, entry = self._collections[asset.kind], stored.detail
+        marked = {ADDED_MARK + asset.key: mark} if asset.kind in _ADDED else {OWN_MARK: f"{asset.key} {mark}"}
+        with self._backend.explained():
+            if files:
+                collection.put(entry, files)
+            refused = set(collection.change(entry, {**changes, **marked}))
+        merged = entry.values | {name: value for name, value in changes.items() if name not in refused} | marked
+        entry.values = {name: value for name, value in merged.items() if value is not None}
+        return refused
+
+
+def _with_new_ids(file: Artifact, ids: Mapping[str, str]) -> Artifact:
+    if file.path != SPANS:
+        return references.in_file(file, ids)
+    with file.open() as stream:
+        return file_of(SPANS, references.rewritten(stream.read().decode(), ids).encode())
