@@ -232,6 +232,8 @@ class Remarks:
     left_behind: list[str] = field(default_factory=list)
     """The same by name or with an example, a line each: `column 'note' (text)`, `artifact weights:v3`."""
     warnings: list[str] = field(default_factory=list)
+    shortfall: str = ""
+    """What the source should have given and did not. The rest is exported, and the run then counts as failed."""
 
 
 @dataclass(eq=False)

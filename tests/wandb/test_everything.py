@@ -21,7 +21,7 @@ from tests.support.tensorboard import tensorboard_server
 from tests.support.wandb import wandb_command
 from tests.support.wandb_runs import KEY, START, comparable, put, training
 from trainlog_adapters.tensorboard.sink import open_sink as tensorboard_sink
-from trainlog_adapters.wandb.server import client
+from trainlog_adapters.wandb.server import client, project
 from trainlog_adapters.wandb.sink import open_sink
 from trainlog_export import export, read
 from trainlog_export.checksums import file_of
@@ -280,3 +280,28 @@ def test_a_kill_while_files_are_added_leaves_the_run_as_it_was_or_will_be(tmp_pa
         if not killed:
             break
     assert moment > 5
+
+
+@pytest.mark.parametrize("has_digests", [True, False])
+def test_overwritten_files_and_moved_aliases_arrive_and_others_are_not_fetched_again(synced, monkeypatch, has_digests):
+    def send():
+        (result,) = export("wandb://team/p", to="wandb", project="q", offline=True)
+        return result.action
+
+    (original,) = synced.runs_in("p")
+    original.files["last.bin"] = b"old"
+    if not has_digests:
+        monkeypatch.setattr(project, "md5_digest", lambda encoded: "")
+    assert send() == "created"
+    original.files["last.bin"] = b"new"
+    assert send() == "extended"
+    synced.artifacts.named("p", "net:best").aliases.append("paper")
+    assert send() == "extended"
+    fetched = []
+    with faulty_proxy(synced.url, lambda method, path, body: fetched.append(path)) as proxy:
+        monkeypatch.setenv("WANDB_BASE_URL", proxy.url)
+        assert send() == "unchanged"
+    assert [path.rpartition("/")[2] for path in fetched if path.endswith(".bin")] == ["last.bin"] * (not has_digests)
+    (copy,) = read("wandb")
+    assert {each.path: content(each) for each in copy.artifacts}["last.bin"] == b"new"
+    assert sum("paper" in each.aliases for each in copy.artifact_versions) == 1

@@ -226,6 +226,8 @@ def test_rows_that_a_server_counts_but_lacks_are_named(server):
     run.lines[HISTORY].insert(0, json.dumps({"_step": -1}))
     found = read_one("wandb://team/p/r")
     assert (found.points, found.skipped) == (50, {"missing history rows": 1})
+    (result,) = export("wandb://team/p/r", to="wandb", offline=True)
+    assert (result.ok, result.new_points, "did not give 1 of" in result.error) == (False, 50, True)
 
 
 def test_what_belongs_to_no_run_is_named(server):

@@ -95,11 +95,8 @@ class WandbSource(Source):
         if not any([item.mark, run.metrics, run.media, run.params, run.summary, files, run.artifact_versions]):
             raise NoMetricsError("this W&B run logged nothing")
         run.format = LOCAL_FORMAT if item.files else SERVER_FORMAT
-        if not reading.artifacts:
-            run.left_behind += [f"file {each.path} (--no-artifacts)" for each in run.artifacts]
-            run.artifacts, run.artifact_versions = [], []
-        if run.skipped[MISSING_ROWS]:
-            run.warnings.append(f"the server did not give {run.skipped[MISSING_ROWS]:,} of the run's history rows")
+        if missing := run.skipped[MISSING_ROWS]:
+            run.shortfall = f"W&B did not give {missing:,} of the history rows that it counts; the others are exported"
         if run.skipped["damaged records"]:
             run.warnings.append("the run's file is cut off or damaged; every whole record in it was read")
         return [run]

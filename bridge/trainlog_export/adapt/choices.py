@@ -34,8 +34,11 @@ def shaped(run: Run, options: Options, sink_name: str | None) -> tuple[Run, dict
     _keep_apart(names, renamed)
     media = [each for each in run.media if _is_wanted([each.key], options)]
     skipped["excluded media"] = len(run.media) - len(media)
+    left_behind = list(run.left_behind)
     if not options.artifacts:
         skipped["artifacts"] += len(run.artifacts)
+        left_behind += [f"file {each.path} (--no-artifacts)" for each in run.artifacts]
+        left_behind += [f"artifact {each.name}:{each.version} (--no-artifacts)" for each in run.artifact_versions]
     return replace(
         run,
         metrics={names[key]: series for key, series in kept.items()},
@@ -45,7 +48,9 @@ def shaped(run: Run, options: Options, sink_name: str | None) -> tuple[Run, dict
         summary=run.summary | dict(sorted(summary.items())),
         media=[replace(each, key=options.rename.get(each.key, each.key)) for each in media],
         artifacts=run.artifacts if options.artifacts else [],
+        artifact_versions=run.artifact_versions if options.artifacts else [],
         skipped=+skipped,
+        left_behind=left_behind,
         unfinished=names.get(run.unfinished or ""),
         sampled=frozenset(names[key] for key in run.sampled if key in names),
     ), names

@@ -15,6 +15,7 @@ from ..sink import Limits, Sink
 from ..source import Item
 from ..sync import apply
 from ..sync.catalog import Catalog, Project
+from ..sync.files import with_digests
 from ..sync.match import Matcher
 from ..sync.outcome import described, result_of
 from ..sync.plan import Plan, plan
@@ -96,6 +97,10 @@ class Exporter:
             return (
                 _Sent(replace(result, reason="it is a run of the destination")) if run.is_chosen(result.name) else None
             )
+        # A dry run fetches no file of a run that is new anyway.
+        is_compared = not self.options.dry_run or any(project.candidates(draft.fingerprint))
+        if draft.options.artifacts and catalog.sink.limits.artifacts and is_compared and draft.run.artifacts:
+            draft = replace(draft, run=with_digests(draft.run))
         drafts_taken = {id: [each.draft for each in runs] for id, runs in taken.items()}
         matches = Matcher(project, catalog.read, self.places.has_moved, drafts_taken).matches(draft)
         planned = plan(draft, matches, run.name, catalog.sink.limits, at_hand)
@@ -136,6 +141,8 @@ class Exporter:
             if result.action == "deleted" and sent.again:
                 self.refresh()
                 (result,) = self._conclude([replace(sent.again(), again=None)])
+            if sent.plan and result.ok and (shortfall := sent.plan.adapted.run.shortfall):
+                result.action, result.error = "failed", shortfall
             key = (result.project, result.id) if result.id and result.ok else id(result)
             results[key] = _combined(results[key], result) if key in results else result
         yield from results.values()

@@ -18,7 +18,7 @@ from ..model import Run, Series
 from ..points import concatenated, others
 from ..sink import Limits
 from .description import changed_values, chosen_fields, fields_of, is_provenance, redescribed
-from .files import lacking_files, pair_media
+from .files import lacking_files, lacking_versions, pair_media, united_versions
 from .mark import Mark, details_digest, times_checksum
 from .match import Match, Side
 from .times import with_stored_times
@@ -87,7 +87,7 @@ def extension(draft: Draft, match: Match, side: Side, elsewhere: Sequence[Side],
         metrics=metrics,
         media=[each for wanted, stored in media if (each := wanted or stored)],
         artifacts=list({each.path: each for each in have.artifacts + own.artifacts}.values()),
-        artifact_versions=own.artifact_versions or have.artifact_versions,
+        artifact_versions=united_versions(own.artifact_versions, have.artifact_versions),
         start=start,
         end=end,
     )
@@ -99,6 +99,7 @@ def extension(draft: Draft, match: Match, side: Side, elsewhere: Sequence[Side],
     )
     needs_rewrite = begins_earlier or any(len(pair.changed[0]) for pair in pairs.values())
     has_news = any((*changed_values(whole.params, have.params), *changed_values(whole.summary, have.summary)))
+    has_news = has_news or bool(lacking_versions(own.artifact_versions, have.artifact_versions))
     adds = bool(lacking.metrics or lacking.media or lacking.artifacts or needs_rewrite or has_news)
     # Worked out from all that is stored, the checksum would take in any time that was changed there.
     if mark.times and match.known.stored.complete and not needs_rewrite:

@@ -103,8 +103,11 @@ def name_digits(name: str) -> str:
 def details_digest(run: Run, with_artifacts: bool) -> str:
     unfinished = run.metrics[run.unfinished].value[-1] if run.unfinished else None
     described = [run.params, run.tags, run.summary, run.notes, run.group, run.status, unfinished, len(run.media)]
-    files = sorted((artifact.path, artifact.size) for artifact in run.artifacts if with_artifacts)
-    return short_hash(json.dumps([*described, files], sort_keys=True))
+    files = sorted(
+        (each.path, each.size, each.digest or str(each.modified)) for each in run.artifacts if with_artifacts
+    )
+    versions = [repr(each) for each in run.artifact_versions if with_artifacts]
+    return short_hash(json.dumps([*described, [*files, *versions]], sort_keys=True))
 
 
 def times_checksum(metrics: Mapping[str, Series], before: str = "0") -> str:

@@ -13,7 +13,7 @@ from ..identity.comparison import Comparison, Pairing
 from ..model import Run, Series
 from ..points import milliseconds
 from .description import changed_values, digest_of, fields_of, is_provenance
-from .files import has_same_content, lacking_files, pair_media
+from .files import has_same_content, lacking_files, lacking_versions, pair_media
 from .mark import Mark, times_checksum
 
 MOST_NAMED = 10
@@ -100,6 +100,8 @@ def _in_files(want: Run, have: Run) -> Iterator[str]:
     stored = {each.path for each in have.artifacts}
     for each in lacking_files(want.artifacts, have.artifacts):
         yield f"artifact {each.path} {'differs' if each.path in stored else 'is missing'}"
+    for version in lacking_versions(want.artifact_versions, have.artifact_versions):
+        yield f"the artifact version {version.name}:{version.version} is missing or differs"
 
 
 def _differing(what: str, wanted: object, stored: object) -> str:
