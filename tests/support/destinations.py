@@ -43,6 +43,7 @@ class Destinations(ExitStack):
         elif kind == "mlflow-postgres":
             options["dest"] = self.postgres_uri
         elif kind == "wandb-uploaded":
+            monkeypatch.setattr("trainlog_adapters.wandb.server.claims._SETTLING", 0.0)
             for name, value in self.wandb.env.items():
                 monkeypatch.setenv(name, value)
         return options
