@@ -5,7 +5,6 @@ import re
 import shlex
 import subprocess
 import sys
-from importlib.metadata import entry_points
 from pathlib import Path
 
 import pytest
@@ -34,8 +33,6 @@ def test_commands_parse_and_those_on_the_examples_run(path):
         arguments = shlex.split(line, comments=True)
         given = parser().parse_intermixed_args(arguments)
         if all(Path(source).exists() for source in given.sources) and not given.follow:
-            if given.to == "parquet" and not entry_points(group="trainlog_export.sinks", name="parquet"):
-                pytest.skip("the example plugin is not installed")
             done = command(*arguments)
             assert done.returncode == 0, done.stderr
 
@@ -64,3 +61,7 @@ def test_every_option_field_and_format_is_documented():
     assert not missing([*flags, *(field.name for field in dataclasses.fields(Result))], page("reference.md"))
     assert not missing([field.name for field in dataclasses.fields(Mark)], page("identity.md"))
     assert not missing(registry.sources()["logs"].formats(), page("formats.md"))
+
+
+def test_the_source_in_the_manual_is_the_example_plugin():
+    assert (ROOT / "examples/plugin/trainlog_curves.py").read_text() in page("plugins.md")

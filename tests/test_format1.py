@@ -136,3 +136,16 @@ def test_the_released_plugin_and_its_files_go_on_working(released):
         command("logs", "--to", "parquet", "--dest", "archive", "--verify", "--json", env=environment)
     )
     assert {(each["id"], each["verified"]) for each in results} == {(each["id"], True) for each in old}
+
+
+def test_the_released_plugins_archive_is_read_and_extended_without_it(released):
+    expected = write_logs(0)
+    destination = {"to": "parquet", "dest": "archive", "project": "p"}
+    (old,) = released({"sources": "logs", **destination})
+    assert stored_steps(destination) == expected
+    assert {id: added for id, (_, added) in outcomes("logs", destination).items()} == {
+        each["id"]: False for each in old
+    }
+    expected = write_logs(3)
+    assert outcomes("logs", destination).keys() == {each["id"] for each in old}
+    assert stored_steps(destination) == expected

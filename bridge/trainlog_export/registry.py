@@ -17,7 +17,10 @@ log = logging.getLogger(__name__)
 def _installed() -> EntryPoints:
     found = entry_points()
     groups = ("trainlog_export.sources", "trainlog_export.sinks")
-    return EntryPoints(entry for group in groups for entry in found.select(group=group))
+    entries = (entry for group in groups for entry in found.select(group=group))
+    # Of two with one name the built-in one counts, whichever was installed first: only it knows all that it stored.
+    ranked = sorted(entries, key=lambda entry: entry.value.startswith("trainlog_adapters."))
+    return EntryPoints({(entry.group, entry.name): entry for entry in ranked}.values())
 
 
 @cache

@@ -30,7 +30,7 @@ def _pair(text: str) -> tuple[str, str]:
 def parser() -> argparse.ArgumentParser:
     command = argparse.ArgumentParser(
         "trainlog-export",
-        usage="%(prog)s SOURCE... --to mlflow|wandb|tensorboard [--dest WHERE] [--project NAME] [options]",
+        usage="%(prog)s SOURCE... --to mlflow|wandb|tensorboard|csv|parquet [--dest WHERE] [--project NAME] [options]",
         description="Replay old training runs into MLflow, W&B or TensorBoard. It is always safe to run again.",
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
@@ -45,7 +45,7 @@ def parser() -> argparse.ArgumentParser:
     command.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
 
     add = command.add_argument_group("destination").add_argument
-    add("--to", metavar="TRACKER", help="mlflow, wandb, tensorboard, or a plugin's name")
+    add("--to", metavar="TRACKER", help="mlflow, wandb, tensorboard, csv, parquet, or a plugin's name")
     add("--dest", metavar="WHERE", help="tracking URI, file or folder (default: MLflow's own, ./wandb or ./runs)")
     add("--project", "--experiment", metavar="NAME", help="default: the source's, the tracker's, or trainlog-import")
     add("--entity", metavar="NAME", help="the W&B team or user")

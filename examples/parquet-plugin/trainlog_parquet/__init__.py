@@ -1,1 +1,0 @@
-"""Runs as long-form Parquet: one row a point, with the columns run, key, step, epoch, time and value."""
