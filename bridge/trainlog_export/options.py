@@ -157,7 +157,10 @@ class Options:
     def reading(self) -> Reading:
         shared = ("format", "step_key", "epoch_key", "time_key", "artifacts", "runs", "since", "encoding")
         return Reading(
-            **{name: getattr(self, name) for name in shared}, timezone=self.zone, patterns=tuple(self.pattern)
+            **{name: getattr(self, name) for name in shared},
+            timezone=self.zone,
+            split=self.split,
+            patterns=tuple(self.pattern),
         )
 
     @cached_property

@@ -79,6 +79,8 @@ class Reading:
     """`--runs` (globs on a name or id) and `--since`. The bridge applies them; a source may too, to list less."""
     patterns: tuple[str, ...] = ()
     """Each `--pattern`."""
+    split: bool | None = None
+    """False for `--no-split`: a source that tells trainings apart by itself gives them as one run."""
     encoding: str | None = None
     """`--encoding`: of text files, by a name that Python's codecs know. None has it detected."""
 

@@ -464,6 +464,20 @@ HOME_MADE = {
         "".join(f"seen={n}00 loss=0.{n}5\n" for n in (1, 2, 3)),
         {"loss": [(100, 0.15), (200, 0.25), (300, 0.35)]},
     ),
+    "a step on validation lines only": (
+        "".join(
+            f"Iter: {e}00 | Dev Loss: 0.{e}1\nIter: {e}50 | Dev Loss: 0.{e}2\nEpoch {e} loss: 0.{e}3\n" for e in (1, 2)
+        ),
+        {
+            "Dev Loss": [(100, 0.11), (150, 0.12), (200, 0.21), (250, 0.22)],
+            "loss": [(150, 0.13), (250, 0.23)],
+            "epoch": [(150, 1), (250, 2)],
+        },
+    ),
+    "COCO's summary": (
+        "Epoch 1 loss 0.5\n Average Precision  (AP) @[ IoU=0.50:0.95 | area=   all | maxDets=100 ] = 0.25\n",
+        {"loss": [(1, 0.5)], "val/AP@0.50:0.95/all/100": [(1, 0.25)], "epoch": [(1, 1)]},
+    ),
     "Chinese": (
         "第1轮 训练损失：0.5，验证损失：0.75\n保存最佳模型 (val_loss=0.75)\n",  # noqa: RUF001
         {"训练损失": [(1, 0.5)], "验证损失": [(1, 0.75)], "epoch": [(1, 1)]},

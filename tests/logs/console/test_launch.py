@@ -6,6 +6,8 @@ import pytest
 
 from tests.logs.console.parsing import parse, parse_one
 from tests.logs.reading import curves
+from tests.support.logs import write
+from trainlog_export import read
 from trainlog_export.errors import NoMetricsError
 
 TRAINING = "".join(f"Epoch {n}/3 loss: 0.{9 - n}5\n" for n in (1, 2, 3))
@@ -72,10 +74,36 @@ def test_a_folder_that_the_run_writes_to_dates_it(line, is_its_date):
     assert parse_one(TRAINING + line).start == (start if is_its_date else None)
 
 
-def test_closing_results_alone_are_a_supplement():
-    run = parse_one("Test accuracy: 0.75\nTest F1: 0.5\n")
+def test_closing_results_alone_are_read_only_on_request_and_as_a_supplement():
+    text = "Test accuracy: 0.75\nTest F1: 0.5\n"
+    with pytest.raises(NoMetricsError, match="with no training"):
+        parse(text)
+    run = parse_one(text, format="console")
     assert (run.supplement, set(run.metrics)) == (True, {"Test accuracy", "Test F1"})
-    assert not parse_one(TRAINING + "Test accuracy: 0.75\n").supplement
+    assert not parse_one(TRAINING + text).supplement
+
+
+@pytest.mark.parametrize("epoch", ["Epoch {0}/4 loss: 0.{1}5\n", "Epoch [{0}]/[4]\nloss: 0.{1}5\n"])
+def test_a_banner_parts_launches_that_ended_in_their_first_epoch(epoch):
+    text = "".join(
+        f"Session {launch} started\n" + "".join(epoch.format(n, launch) for n in range(length))
+        for launch, length in enumerate((1, 1, 3))
+    )
+    assert [curves(run)["loss"] for run in parse(text)] == [[(0, 0.05)], [(0, 0.15)], [(0, 0.25), (1, 0.25), (2, 0.25)]]
+
+
+def test_a_launch_with_one_record_and_no_counter_is_kept():
+    runs = parse("loss: 0.9\n" + TRACEBACK + "loss: 0.8\nloss: 0.7\nloss: 0.6\n")
+    assert [run.metrics["loss"].value.tolist() for run in runs] == [[0.9], [0.8, 0.7, 0.6]]
+
+
+def test_a_traceback_that_the_training_survives_cuts_nothing():
+    record = "{{'loss': 0.{}, 'epoch': 0.0}}\n".format
+    assert len(parse(record(9) + record(8) + TRACEBACK + record(7) + record(6))) == 1
+
+
+def test_no_split_gives_one_run():
+    assert len(list(read(write("train.log", TRAINING + TRAINING.replace("5\n", "1\n")), split=False))) == 1
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from trainlog_export.source import Reading
 from ...behaviour import changes
 from ...dialect import Dialect, plain
 from ..dialect import ConsoleDialect
-from ..scan.layout import BATCH, EPOCH
+from ..scan.layout import BATCH, COUNT, EPOCH
 from .group import Group, Track, lines_of
 from .passes import RUNNING, counted_on, counter_tracks, counts_by_itself, main_passes, without_running
 
@@ -32,6 +32,14 @@ def with_steps(
     records: list[Group], leads: list[Group], heads: list[Group], dialect: ConsoleDialect, reading: Reading
 ) -> Axis:
     training = [group for group in records if not group.validates] or records
+    if not any(group.has_count for group in (*training, *heads)):
+        # Only the validation may tell how far the training has come.
+        telling = [
+            group
+            for group in records
+            if group.counters.keys() - {EPOCH, BATCH, COUNT, *group.totals} and len(group) > 1
+        ]
+        training, leads = list(dict.fromkeys([*training, *telling])), [*leads, *telling]
     tracks = counter_tracks([*training, *heads])
     epochs, short_of = tracks.get(EPOCH, Track.of([])), _short_of(EPOCH, [*training, *heads])
     stepless = [group if group in training else without_running(group, epochs) for group in records]

@@ -10,8 +10,11 @@ from trainlog_export.model import Floats, Ints
 
 from ...columns import Flags
 from ..scan.layout import BATCH, COUNT, EPOCH
-from .group import Group, Track
+from .group import Group, Track, lines_of
 from .passes import counter_tracks, is_next_pass
+
+_NO_DIGITS = dict.fromkeys(b"0123456789")
+_OPENING_LINES = 2000
 
 
 class _Return(NamedTuple):
@@ -26,38 +29,59 @@ class _Return(NamedTuple):
 
 class Stops(NamedTuple):
     crashes: Ints
+    banners: Ints
     closings: Ints
     """The lines with which a framework ends a training."""
     sizes: Track
     """The total of the progress bar."""
 
 
+def banners(notes: list[tuple[int, str]], leads: list[Group], heads: list[Group]) -> Ints:
+    """Where a line from above the first record comes again, if it never does while the training goes on."""
+    lines, tracks = lines_of(leads), counter_tracks([*leads, *heads])
+    if not (len(lines) and tracks):
+        return lines[:0]
+    goes_on = np.append(np.any([np.diff(track.at(lines)) > 0 for track in tracks.values()], axis=0), False)
+    places: dict[str, list[int]] = {
+        text[:80].translate(_NO_DIGITS): [] for at, text in notes[:_OPENING_LINES] if at < lines[0]
+    }
+    for at, text in notes if places and not goes_on[:-1].all() else ():
+        if at > lines[0] and (key := text[:80].translate(_NO_DIGITS)) in places:
+            places[key].append(at)
+    found = (np.array(again, np.int64) for key, again in places.items() if again and any(map(str.isalpha, key)))
+    rare = [again for again in found if not goes_on[np.searchsorted(lines, again) - 1].any()]
+    return np.setdiff1d(np.concatenate([lines[:0], *rare]), lines_of(heads))
+
+
 def launch_starts(leads: list[Group], heads: list[Group], validations: list[Group], stops: Stops) -> list[int]:
     """The first line of each training but the first."""
     tracks, above = counter_tracks([*leads, *heads, *validations]), counter_tracks(heads)
-    stopping = np.union1d(stops.crashes, stops.closings)
+    breaks, ends = np.union1d(stops.crashes, stops.banners), np.union1d(stops.crashes, stops.closings)
     returns = _new_kinds(leads)
     for group in (group for group in leads if len(group) > 1):
-        lines, stopped = group.lines, np.diff(np.searchsorted(stopping, group.lines)) > 0
-        counters = {name: track.at(lines) for name, track in above.items()}
+        lines, ended = group.lines, np.diff(np.searchsorted(ends, group.lines)) > 0
+        stopped = ended | (np.diff(np.searchsorted(breaks, lines)) > 0)
+        counters = {name: track.at(lines) for name, track in above.items() if name != BATCH}
         counters |= {name: group.counter(name) for name in group.counters}
         for name, values in counters.items():
             rows = _returns(name, group, values, stopped, tracks)
             returns += [_Return(lines[at - 1], lines[at], name, min(values[at - 1], values[at] + 1.5)) for at in rows]
-        # After a stop, it takes a counter that goes on, under a bar of the same length, to show a resume.
-        afresh = stopped & ((np.abs(np.diff(stops.sizes.at(lines))) > 0) | (not counters))
+        # After an end, it takes a counter that goes on, under a bar of the same length, to show a resume.
+        afresh = ended & ((np.abs(np.diff(stops.sizes.at(lines))) > 0) | (not tracks))
         returns += [_Return(lines[at], lines[at + 1]) for at in np.flatnonzero(afresh)]
     starts = [0]
     for found in sorted(returns, key=lambda found: found.first):
         if found.last >= starts[-1]:  # else the last cut explains it
-            starts.append(_opening_line(found, tracks, stops.crashes))
+            starts.append(_opening_line(found, tracks, breaks))
     return starts[1:]
 
 
 def _returns(name: str, group: Group, values: Floats, stopped: Flags, tracks: dict[str, Track]) -> Ints:
     """The rows at which a counter is back at its beginning, and not for another pass."""
     moves = np.diff(values)
-    falls = np.flatnonzero((moves < 0) | ((moves == 0) & stopped)) + 1
+    # To stand still over a stop is to start again, for a counter that never stands still otherwise.
+    stands_still = moves == 0
+    falls = np.flatnonzero((moves < 0) | (stands_still & stopped[stands_still].all())) + 1
     if not len(falls):
         return falls
     first_value, interval = values[~np.isnan(values)][0], np.append(moves, 0)[falls]
@@ -95,11 +119,11 @@ def _new_kinds(leads: list[Group]) -> list[_Return]:
     return found
 
 
-def _opening_line(found: _Return, tracks: dict[str, Track], crashes: Ints) -> int:
-    """Between the two records: after a crash, or else where the counter fell."""
-    crash = crashes[np.searchsorted(crashes, found.first) - 1] if len(crashes) else -1
-    if found.last < crash < found.first:
-        return int(crash) + 1
+def _opening_line(found: _Return, tracks: dict[str, Track], breaks: Ints) -> int:
+    """Between the two records: after a break, or else where the counter fell."""
+    last_break = breaks[np.searchsorted(breaks, found.first) - 1] if len(breaks) else -1
+    if found.last < last_break < found.first:
+        return int(last_break) + 1
     lines, values = tracks.get(found.counter, Track.of([]))
     between = slice(*np.searchsorted(lines, [found.last + 1, found.first]))
     return int(lines[between][values[between] < found.below].min(initial=found.first))

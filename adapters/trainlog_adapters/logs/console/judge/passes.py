@@ -68,6 +68,8 @@ def counted_on(name: str, counts: Track, totals: Floats, epochs: Track, outer: d
 
 def counts_by_itself(group: Group, name: str, progress: Track) -> Flags:
     """For each line, whether the next of its kind counts further while the training stands still."""
+    if name not in (BATCH, COUNT, *group.totals):  # `Iter: 1200` is the training's own
+        return np.zeros(len(group), bool)
     stands_still = np.diff(np.searchsorted(progress.lines, group.lines)) == 0
     return np.append((np.diff(group.counter(name)) > 0) & stands_still, False)
 

@@ -59,13 +59,19 @@ def leading(groups: list[Group], heads: list[Group], is_log: bool) -> list[Group
     ]
     training = [group for group in dict.fromkeys([*measured, *counted]) if not group.validates]
     unmeasured = [group for group in groups if _shows_a_training(group, above) or (is_log and group.counters)]
-    return training or measured or unmeasured
+    return training or measured or unmeasured or _closing_results(groups)
 
 
 def _closing_results(groups: list[Group]) -> list[Group]:
     """Of a text with no curve: lines such as `Test accuracy: 0.93`."""
     results = [group for group in groups if len(group) == 1 and group.validates and not group.layout.prose]
     return [group for group in results if any(group.is_decimal(group.values[name]) for name in group.measures)]
+
+
+def are_closing_results(leads: list[Group], heads: list[Group]) -> bool:
+    return not heads and all(
+        group.validates and len(group) == 1 and not (group.counters or group.layout.own) for group in leads
+    )
 
 
 def _is_regular(group: Group) -> bool:

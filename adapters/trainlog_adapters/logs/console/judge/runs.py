@@ -20,7 +20,7 @@ from ..scan.templates import Templates
 from . import bars, preamble, progress, unread
 from .axis import with_steps
 from .group import Group, Numbers, Track, lines_of
-from .launches import Stops, launch_starts
+from .launches import Stops, banners, launch_starts
 from .phases import in_phases
 from .records import records
 from .roles import groups_of
@@ -78,20 +78,30 @@ def _launches(groups: list[Group], scan: Scan) -> list[Launch]:
     heads = progress.headings(groups)
     if not (leads := progress.leading(groups, heads, scan.is_log)):
         return []
+    if not scan.is_log and progress.are_closing_results(leads, heads):
+        raise NoMetricsError(f"the results of a test, with no training. Give --from {GENERAL.name} to read them.")
     if _is_a_last_draw(leads, heads):
         raise NoMetricsError(
             "a console that has kept only its last progress bar. The curves are in the logger's files."
         )
-    closing = [group for group in leads if bars.closes(group, dialect.closing)]
-    sizes = Track(draws.lines, draws.totals) if dialect.steps_in_bar else Track.of([])
-    stops = Stops(np.array(sorted(scan.events.endings), np.int64), lines_of(closing), sizes)
-    validations = [group for group in groups if group.measures and group.validates]
-    edges = [0, *launch_starts([group for group in leads if group not in closing], heads, validations, stops), _END]
+    edges = [0, *([] if scan.reading.split is False else _starts(groups, leads, heads, scan, draws)), _END]
     launches: list[Launch] = []
+    kinds = {group.numbers for group in leads}
     for part, end in zip(_cut(groups, edges), edges[1:], strict=True):
-        if launch := _launch(part, scan, draws.between(launches[-1].lines[-1] if launches else 0, end)):
+        if launch := _launch(part, kinds, scan, draws.between(launches[-1].lines[-1] if launches else 0, end)):
             launches.append(launch)
     return launches
+
+
+def _starts(groups: list[Group], leads: list[Group], heads: list[Group], scan: Scan, draws: bars.Draws) -> list[int]:
+    closing = [group for group in leads if bars.closes(group, scan.dialect.closing)]
+    curves = [group for group in leads if group not in closing]
+    crashes = np.array(sorted(scan.events.endings), np.int64)
+    sizes = Track(draws.lines, draws.totals) if scan.dialect.steps_in_bar else Track.of([])
+    validations = [group for group in groups if group.measures and group.validates]
+    return launch_starts(
+        curves, heads, validations, Stops(crashes, banners(scan.events.notes, curves, heads), lines_of(closing), sizes)
+    )
 
 
 def _in_dialect(groups: list[Group], templates: Templates) -> list[Group]:
@@ -124,14 +134,17 @@ def _cut(groups: list[Group], edges: list[int]) -> list[list[Group]]:
     return parts
 
 
-def _launch(groups: list[Group], scan: Scan, draws: bars.Draws) -> Launch | None:
+def _launch(groups: list[Group], leading: set[Numbers], scan: Scan, draws: bars.Draws) -> Launch | None:
+    """`leading` are the kinds that lead in the log as a whole: a short launch may show too little by itself."""
     dialect = scan.dialect
     if dialect.lines and not any(group.layout.own for group in groups):
         dialect = GENERAL
     heads = progress.headings(groups)
     if dialect.afterwards:
         groups = bars.final_draws(groups, heads, dialect, scan.is_complete)
-    leads = progress.leading(groups, heads, scan.is_log)
+    leads = progress.leading(groups, heads, scan.is_log) or [
+        group for group in groups if group.numbers in leading and group.values
+    ]
     if not leads or _is_a_last_draw(leads, heads):
         return None
     chosen = records(groups, leads, heads)

@@ -13,7 +13,7 @@ from trainlog_export.secrets import without_secrets
 
 from ...behaviour import ENOUGH_ROWS, is_constant
 from ..scan.layout import COUNT, Role
-from ..scan.shape import place, split_numbers
+from ..scan.shape import SLOT, place, split_numbers
 from ..scan.stamps import find_stamp
 from .group import Group, Numbers
 
@@ -62,7 +62,9 @@ def _is_read(numbers: Numbers) -> bool:
 
 
 def _described(numbers: Numbers, counts: Counter[int]) -> str:
-    names = dict.fromkeys(numbers.kind.layout.numbers[index].written or "no name" for index in counts)
+    names = dict.fromkeys(
+        re.sub(SLOT, "N", numbers.kind.layout.numbers[index].written) or "no name" for index in counts
+    )
     what = numbers.reason or ("numbers" if counts.total() > 1 else "number")
     example = without_secrets(" ".join(numbers.kind.example[:2000].split()))
     example = example if len(example) <= _EXAMPLE else example[:_EXAMPLE].rpartition(" ")[0] + " ..."

@@ -15,6 +15,7 @@ MAX_NAME_WORDS = 6
 _SLOT = re.compile(SLOT)
 _SEPARATOR = re.compile(r"""(?P<sign>[:：]|(?<!=)=|\bis:?|=?->|=>)?\s*+(?P<open>['"]?[\[(]?\s*+\#?)$""")  # noqa: RUF001
 _QUOTED = re.compile(r"""(?:'([^']+)'|"([^"]+)")$""")
+_KEY = re.compile(r"""(?<![^\s{,|])(?:'[^'\s]{1,200}+'|"[^"\s]{1,200}+"):""")
 _DELIMITER = re.compile(
     r"""[,;|\t{}<>"=*!?&，；│•→]|:(?![\ue000-\uf8ff])|\s\s+|(?:^|\s)[-/~+\u2013\u2014.#]+(?=\s|$)|--+|\.\.+|\.\s"""  # noqa: RUF001
 )
@@ -61,10 +62,11 @@ class Field:
 def fields_in(shape: str) -> Iterator[Field]:
     """The fields from left to right, and last one with no slot for the text after them."""
     start = position = 0
+    in_keys = set("".join(_KEY.findall(shape)))
     while found := _SLOT.search(shape, position):
         position = found.end()
         text = shape[max(start, found.start() - MAX_NAME) : found.start()]
-        if _is_part_of_name(text, shape, position):
+        if found[0] in in_keys or _is_part_of_name(text, shape, position):
             continue
         field = _named(found[0], text)
         field.before = shape[start : found.start() - len(text)] + field.before
