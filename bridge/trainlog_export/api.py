@@ -18,6 +18,7 @@ from .options import ExportOptions, Options, RunOptions
 from .pipeline.batches import batches
 from .pipeline.call import Call, Listener
 from .pipeline.runs import named_runs
+from .pipeline.tasks import with_own_names
 from .results import Report, Result, Results, explain
 
 Address: TypeAlias = str | os.PathLike[str]
@@ -32,9 +33,9 @@ def read(source: Address | Iterable[Address], *, to: str | None = None, **option
     parsed = replace(Options.parse(**options), jobs=1)
     with Call(_arguments(source), parsed, Listener(), None) as call:
         findings, any_run = call.find(), False
-        surveyed = call.surveyed(batches(findings.entries, parsed))
+        surveyed = call.surveyed(batches(findings.entries, call.options, call.rules))
         problems = [*findings.problems, *(problem for each in surveyed for problem in each.problems)]
-        for task in call.tasks(surveyed):
+        for task in with_own_names(call.tasks(surveyed)):
             runs, more = named_runs(call.loaded(task), None, lambda size: None)
             problems += more
             for named in (named for named in runs if named.is_chosen(named.name)):

@@ -23,6 +23,7 @@ DESCRIBING = ("name", "tags", "params", "owner", "group", "notes", "status")
 DATING = ("start_time", "end_time")
 SHAPING = ("include", "exclude", "rename", "keep_names", "last_per_step")
 READING = ("format", "split", "join", "step_key", "epoch_key", "time_key", "pattern", "timezone", "encoding")
+CHOICES = (*DESCRIBING, *DATING, *SHAPING, *READING, "attach")
 
 _LATEST_TIME = 10**10
 
@@ -56,6 +57,10 @@ class RunOptions(TypedDict, total=False):
     time_key: str | None
     pattern: str | Sequence[str] | None
     encoding: str | None
+    attach: str | Sequence[str] | None
+    skip: str | Sequence[str] | None
+    layout: str | None
+    rules: str | os.PathLike[str] | Sequence[Mapping[str, Any]] | None
 
 
 class ExportOptions(RunOptions, total=False):
@@ -66,6 +71,9 @@ class ExportOptions(RunOptions, total=False):
     verify: bool
     replace: bool
     follow: bool
+    undo: bool
+    unset: str | Sequence[str] | None
+    write_rules: str | os.PathLike[str] | None
     jobs: int | None
 
 
@@ -104,22 +112,32 @@ class Options:
     encoding: str | None = None
     runs: Sequence[str] = field(default_factory=list)
     since: float | None = None
+    attach: Sequence[str] = field(default_factory=list)
+    unset: Sequence[str] = field(default_factory=list)
+    skip: Sequence[str] = field(default_factory=list)
+    layout: str | None = None
+    rules: Any = None
+    join_group: int | None = None
+    """The entry of the rules that set `join`. Each makes one run of its own."""
 
     dry_run: bool = False
     verify: bool = False
     replace: bool = False
     follow: bool = False
+    undo: bool = False
+    write_rules: str | None = None
     jobs: int | None = None
 
     @classmethod
     def parse(cls, **given: Any) -> Options:
         """Take options as a user writes them: times as text, one glob without a list, a path as `dest`."""
         given = {name: value for name, value in given.items() if value is not None}
-        if unknown := given.keys() - _ANNOTATIONS.keys():
+        if unknown := given.keys() - (_ANNOTATIONS.keys() - {"join_group"}):
             raise UsageError(f"no such option: {', '.join(sorted(unknown))}")
         if isinstance(given.get("timezone"), tzinfo):
             given["timezone"] = str(given["timezone"])
         zone = _zone(given.get("timezone"))
+        given |= {"dry_run": True} if "write_rules" in given else {}
         options = cls(**{name: _parsed(name, value, zone) for name, value in given.items()})
         options._check()
         return options
@@ -129,6 +147,14 @@ class Options:
             "--end-time must be after --start-time": self.start_time and self.end_time
             and self.end_time <= self.start_time,
             "--follow writes as logs grow, so it cannot go with --dry-run": self.follow and self.dry_run,
+            "--undo needs --to, and goes with neither --replace, --follow nor --verify": self.undo
+            and (self.replace or self.follow or self.verify or not self.to),
+            f"--unset takes tags.KEY, or one of {', '.join(CHOICES)}": not all(
+                name.partition(".")[0] in CHOICES for name in self.unset
+            ),
+            "--attach takes a glob inside the run's folder, such as '*.png'": any(
+                not glob or os.path.isabs(glob) or ".." in glob.split("/") for glob in self.attach
+            ),
             "--verify needs --to, to know where the runs are": self.verify and not self.to,
             "--jobs must be 1 or more": self.jobs is not None and self.jobs < 1,
             "--rename needs a new name of its own for each metric": len(set(filter(None, self.rename.values())))
@@ -166,15 +192,16 @@ class Options:
     @cached_property
     def choices(self) -> dict[str, Any]:
         """Those that are given, as a run's mark keeps them."""
-        names = (*DESCRIBING, *DATING, *SHAPING, *READING)
-        chosen = {name: getattr(self, name) for name in names if getattr(self, name) != getattr(_DEFAULTS, name)}
+        chosen = {name: getattr(self, name) for name in CHOICES if getattr(self, name) != getattr(_DEFAULTS, name)}
         # Runs that were joined stay so by their mark, and must not be joined with all others next time.
         chosen = {name: value for name, value in chosen.items() if (name, value) != ("join", True)}
         return chosen | {name: without_secrets(chosen[name]) for name in chosen.keys() & {"tags", "params", "notes"}}
 
     def keeping(self, earlier: Mapping[str, Any], kinds: Sequence[str]) -> Options:
         """With the earlier choices of these kinds, where none is given now. Tags and params add up."""
-        kept = {name: earlier[name] for name in kinds if name in earlier}
+        kept = {name: earlier[name] for name in kinds if name in earlier and name not in self.unset}
+        for name in kept.keys() & {"tags", "params"} if self.unset else ():
+            kept[name] = {key: value for key, value in kept[name].items() if f"{name}.{key}" not in self.unset}
         for name in kept.keys() & self.choices.keys():
             kept[name] = kept[name] | self.choices[name] if name in ("tags", "params") else self.choices[name]
         return replace(self, **kept) if kept else self
@@ -191,6 +218,8 @@ _ANNOTATIONS = {option.name: str(option.type) for option in fields(Options)}
 def _parsed(name: str, value: Any, zone: tzinfo | None) -> Any:
     """A value in the form that its field's annotation asks for."""
     kind = _ANNOTATIONS[name].partition("[")[0].removesuffix(" | None")
+    if kind == "Any":
+        return value
     if kind == "float":
         return _unix_time(value, zone, name)
     if kind == "Sequence":
@@ -201,7 +230,7 @@ def _parsed(name: str, value: Any, zone: tzinfo | None) -> Any:
         return {key: each if name == "params" else str(each) for key, each in pairs.items()}
     if kind == "bool":
         return bool(_checked(name, value, int, "true or false"))
-    value = os.fspath(value) if name == "dest" else value
+    value = os.fspath(value) if name in ("dest", "write_rules") else value
     return _checked(name, value, int, "a whole number") if kind == "int" else _checked(name, value, str, "text")
 
 

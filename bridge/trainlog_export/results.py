@@ -13,8 +13,9 @@ from .errors import TrainlogError
 from .secrets import text_without_secrets
 
 Action: TypeAlias = Literal[
-    "created", "extended", "updated", "unchanged", "replaced", "conflict", "deleted", "planned", "failed", "left behind"
-]
+    "created", "extended", "updated", "unchanged", "replaced", "conflict", "deleted", "planned", "failed",
+    "left behind", "removed", "kept", "absent",
+]  # fmt: skip
 
 
 @dataclass

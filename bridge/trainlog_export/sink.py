@@ -154,6 +154,8 @@ class Sink(ABC):
     """How many runs are best written at once; None for one on each core."""
     batches: bool = False
     """Whether writes count only once `flush` confirms them."""
+    remembers_deleted: bool = False
+    """Whether `find` still gives a run after `remove`, as a deleted one."""
 
     def prepare(self) -> None:  # noqa: B027
         """Create the store, or fail within seconds. Called once before any write, and never in a dry run."""
@@ -198,7 +200,11 @@ class Sink(ABC):
 
     @abstractmethod
     def remove(self, project: str, stored: Stored) -> None:
-        """Remove a run of ours that has been replaced."""
+        """Remove a run of ours that has been replaced, or whose export is undone."""
+
+    def reasons_to_keep(self, project: str, stored: Stored) -> Sequence[str]:
+        """For `--undo`: what the run has that `read` does not give, such as files that someone has added."""
+        return ()
 
     def flush(self) -> Mapping[str, str]:
         """Deliver what was written since the last flush. Returns the reason for each id that did not arrive."""

@@ -93,6 +93,8 @@ class Source(ABC):
     """Sources with a lower number are offered a folder first."""
     schemes: tuple[str, ...] = ()
     """Addresses that go to `list`, by their scheme up to any `+`: `wandb`, `sqlite`, `mlflow`."""
+    options: tuple[str, ...] = ()
+    """Which of `step_key`, `epoch_key`, `time_key`, `pattern` and `encoding` it heeds. The user is told of the others."""
 
     @abstractmethod
     def formats(self) -> Iterable[str]:

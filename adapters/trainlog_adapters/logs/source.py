@@ -21,6 +21,7 @@ _METRICS_OF_A_PHASE = 100
 
 class LogSource(Source):
     order = 100
+    options = ("step_key", "epoch_key", "time_key", "pattern", "encoding")
 
     def formats(self) -> Iterable[str]:
         from .detection import formats

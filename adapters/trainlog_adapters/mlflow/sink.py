@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 
 from trainlog_export.assets import AssetSink
 from trainlog_export.errors import DestinationError, TrainlogError, TransientError
@@ -31,6 +32,8 @@ def open_sink(target: Target) -> MlflowSink:
 
 
 class MlflowSink(Sink):
+    remembers_deleted = True
+
     def __init__(self, store: Store) -> None:
         self._named_store = store
         self.address, self.path, self.jobs, self.shared = store.address, store.path, store.jobs, store.path is None
@@ -233,6 +236,14 @@ class MlflowSink(Sink):
         from .assets.sink import MlflowAssetSink
 
         return MlflowAssetSink(self._store)
+
+    def reasons_to_keep(self, project: str, stored: Stored) -> list[str]:
+        """`read` looks for files only where we have written some."""
+        info: RunInfo = stored.detail
+        if mapping.HAS_FILES in info.tags:
+            return []
+        with self._explained():
+            return [f"the file {file.path}" for file in islice(self._store.artifacts(info.location).walk(), 5)]
 
     def how_to_view(self, projects: Sequence[str]) -> Sequence[str]:
         self.refresh()

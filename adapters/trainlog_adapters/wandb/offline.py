@@ -152,6 +152,10 @@ class OfflineSink(Sink):
         for folder in reversed(self._folders[key_in(stored.id)].pop(stored.id, [])):
             folder.remove()
 
+    def reasons_to_keep(self, project: str, stored: Stored) -> Sequence[str]:
+        is_local = all(folder.is_untouched for folder in self._folders[key_in(stored.id)].get(stored.id, ()))
+        return [] if is_local else [f"a copy on the server; to remove that, {_WITH_UPLOAD}"]
+
     def how_to_view(self, projects: Sequence[str]) -> Sequence[str]:
         everyones = [folders[-1] for runs in list_folders(self.path).values() for folders in runs.values()]
         by_pattern = {p: [each for each in everyones if fnmatch(each.path.name, p)] for p in map(pattern_for, projects)}

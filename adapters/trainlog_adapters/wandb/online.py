@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import count
+from pathlib import Path
 from urllib.parse import quote
 
 import numpy as np
@@ -144,9 +145,17 @@ class OnlineSink(OfflineSink):
             for folder in self._folders[key_in(stored.id)].get(stored.id, ()):
                 with suppress(FileNotFoundError):
                     folder.close(address_of(self._project(project)))
+            self._note_of_removal(stored.id).touch()
             self._project(project).delete(run)
             self._remember(project, stored.id, None)
         super().remove(project, stored)
+
+    def reasons_to_keep(self, project: str, stored: Stored) -> Sequence[str]:
+        return ()
+
+    def _note_of_removal(self, run_id: str) -> Path:
+        """The server never takes a deleted id again, and does not say who deleted it."""
+        return self.path / f".trainlog-{run_id}.removed"
 
     def flush(self) -> Mapping[str, str]:
         unsent, self._unsent = self._unsent, defaultdict(dict)
@@ -223,7 +232,7 @@ class OnlineSink(OfflineSink):
         taken = self._listed(write.project, write.key).keys() | self._folders[write.key].keys()
         first = int.from_bytes(digest.digest()[:4])
         ids = (new_id(write.key, write.project, f"{number:08x}") for number in count(first))
-        return next(run_id for run_id in ids if run_id not in taken)
+        return next(run_id for run_id in ids if run_id not in taken and not self._note_of_removal(run_id).exists())
 
     def _place_to_extend(self, write: Write, stored: Stored) -> tuple[Position, bool]:
         """Also whether the run's last folder is written again."""

@@ -48,6 +48,13 @@ def adapt(
     run = replace(run, tags=tags, source=with_tilde(run.source), step_key=(stored or run).step_key)
     wanted, names = shaped(run, options, options.to)
     fitted, changed, losses = fit(wanted, limits, changed_names, stored)
+    for tag in options.tags.keys() & changed.get("tags", {}).keys():
+        advice = (
+            "the destination refuses or reserves that name; --name, --owner, --group and --notes set its own fields"
+        )
+        fitted = replace(
+            fitted, warnings=[*fitted.warnings, f"the tag {tag} is stored as {changed['tags'][tag]}: {advice}"]
+        )
     final = {key: changed.get("metrics", {}).get(name, name) for key, name in names.items()}
     aliases = {final[key]: others for key, others in aliases_in(run).items() if key in final}
     return Adapted(fitted, draft.fingerprint, options, final, aliases, changed, losses)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import reduce
 
@@ -18,9 +19,11 @@ from .merge import merged
 def joined(drafts: Sequence[Draft]) -> list[Draft]:
     """In the order of their paths. The outcome does not depend on the order in which they are given."""
     if len(drafts) > 1:
-        asked = sorted((draft for draft in drafts if draft.options.join), key=_by_first_step)
+        asked: dict[int | None, list[Draft]] = defaultdict(list)
+        for draft in sorted((draft for draft in drafts if draft.options.join), key=_by_first_step):
+            asked[draft.options.join_group].append(draft)
         drafts = [draft for draft in drafts if not draft.options.join]
-        drafts += [reduce(lambda a, b: merged(a, b, Reason.ASKED), asked)] if asked else []
+        drafts += [reduce(lambda a, b: merged(a, b, Reason.ASKED), together) for together in asked.values()]
         # Jobs are put end to end first: a file that holds the whole run differs from a job whose work was done again.
         if any(begins_late(draft.fingerprint.stretch) for draft in drafts):
             drafts = _join(sorted(drafts, key=_by_first_step), lambda reason: reason is Reason.CONTINUATION)

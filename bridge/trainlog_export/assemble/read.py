@@ -15,7 +15,7 @@ from ..files import File
 from ..files.commits import last_commit
 from ..identity.fingerprint import fingerprint_of
 from ..model import Run
-from ..options import Options
+from ..options import Options, flag
 from ..secrets import secrets_in, text_without_secrets, without_secrets
 from ..source import Item, Reading
 from .copied_files import without_secrets_in_files
@@ -27,6 +27,7 @@ from .timing import placed, span_of
 
 _SETTLING_SECONDS = 0.3
 _MOST_TRIED = 8
+_FOR_SOME_SOURCES = ("step_key", "epoch_key", "time_key", "pattern", "encoding")
 
 
 def read_item(entry: Entry, reading: Reading) -> list[Run]:
@@ -62,6 +63,9 @@ def drafts_of(entry: Entry, runs: Iterable[Run], options: Options) -> list[tuple
             counts[run.name] += 1
     if not pieces:
         raise NoMetricsError("holds no metrics")
+    taken = registry.sources()[entry.source].options
+    for name in (name for name in _FOR_SOME_SOURCES if name in options.choices and name not in taken):
+        pieces[0][0].warnings.append(f"{flag(name)} does not apply to {pieces[0][0].format}, which is read as it is")
     opening = growth.fingerprint(item.files[0]) if item.files and not item.id else ""
     written, written_by = _last_written(item, [untimed for untimed, _, _ in pieces])
     next_start: dict[str, float] = {}

@@ -56,6 +56,9 @@ def parser() -> argparse.ArgumentParser:
     add("--verify", action="store_true", help="read every run back and compare it with the source")
     add("--replace", action="store_true", help="write exported runs again, with the options given now")
     add("--follow", action="store_true", help="keep exporting as logs grow, until Ctrl-C")
+    add("--undo", action="store_true", help="remove what was exported from these sources")
+    add("--rules", metavar="FILE", help="a TOML file with options for some of the runs")
+    add("--write-rules", metavar="FILE", help="write only such a file, with an entry for each run")
     add("--jobs", type=int, metavar="N", help="runs to work on at once (default: suits the machine and the tracker)")
     add("--cluster", metavar="ADDRESS", help="let the workers of this Dask scheduler do the work")
     add("--json", action="store_true", help="print one JSON object a run, and nothing else")
@@ -65,6 +68,8 @@ def parser() -> argparse.ArgumentParser:
     add = command.add_argument_group("choosing").add_argument
     add("--runs", action="append", metavar="GLOB", help="only runs with such a name or id")
     add("--since", metavar="TIME", help="only runs that started at or after this time")
+    add("--skip", action="append", metavar="GLOB", help="not these paths, names or ids")
+    add("--attach", action="append", metavar="GLOB", help="add such files from a run's folder as artifacts")
     add("--include", action="append", metavar="GLOB", help="only these metrics")
     add("--exclude", action="append", metavar="GLOB", help="not these metrics")
     add("--last-per-step", action="store_true", help="keep only the last value written for each step")
@@ -73,6 +78,8 @@ def parser() -> argparse.ArgumentParser:
     add = command.add_argument_group("naming").add_argument
     add("--name", help="the run's name; with several runs, a prefix")
     add("--tag", dest="tags", action="append", type=_pair, default=[], metavar="K=V", help="add a tag")
+    add("--layout", metavar="PATTERN", help="what the first folders stand for: '{project}/{owner}'")
+    add("--unset", action="append", metavar="OPTION", help="take an earlier choice back: owner, tags.KEY, ...")
     add("--owner", metavar="NAME", help="whose runs they are")
     add("--group", metavar="NAME", help="the group that they belong to")
     add("--notes", metavar="TEXT", help="their description")

@@ -32,6 +32,8 @@ class Entry:
     """The user named this very file."""
     scratch: Path | None = None
     """For a copy from an archive or a pipe: the temporary folder that stands for the root of the file system."""
+    below: tuple[str, ...] = ()
+    """The parts of its path below the folder that the user named."""
 
     @cached_property
     def is_file(self) -> bool:

@@ -23,6 +23,7 @@ from ..listing import ARCHIVE, list_folder
 from ..options import Options
 from ..results import PassedOver, Result, failure
 from ..secrets import text_without_secrets
+from ..source import Item
 from .entry import Entry, is_content_addressed
 
 _TRACKER_PAGE = re.compile(r"https?://(?:[^/]+/?|[^#]+#/experiments.*|wandb\.ai/.*)")
@@ -120,10 +121,10 @@ class Finder:
         if folder.files:
             raise SourceError(folder.reasons.get(file.path.name, "is not in a format that can be read"))
 
-    def _tree(self, root: Path, archives: bool = True) -> Iterator[Found]:
-        pending, entered = [root], set()
+    def _tree(self, root: Path, archives: bool = True, below: tuple[str, ...] = ()) -> Iterator[Found]:
+        pending, entered = [(root, below)], set()
         while pending:
-            path = pending.pop()
+            path, below = pending.pop()
             try:
                 # A folder goes by its real path, however it was reached: links may lead to it twice, or in a circle.
                 path = path.resolve() if is_local(path) and path.is_symlink() else path
@@ -134,29 +135,31 @@ class Finder:
             except OSError as error:
                 yield failure("", str(path), error)
                 continue
-            yield from self._offer(folder, archives)
+            yield from self._offer(folder, archives, below)
             yield from (PassedOver(str(path / name), why) for name, why in folder.reasons.items())
-            pending += [path / name for name in sorted(folder.folders, reverse=True)]
+            pending += [(path / name, (*below, name)) for name in sorted(folder.folders, reverse=True)]
 
-    def _offer(self, folder: Folder, archives: bool = True) -> Iterator[Found]:
+    def _offer(self, folder: Folder, archives: bool = True, below: tuple[str, ...] = ()) -> Iterator[Found]:
         for name, source in self._sources.items():
             try:
                 items = list(source.find(folder, self._reading))
             except Exception as error:
                 yield failure("", str(folder.path), error)
             else:
-                yield from (Entry(item, name, "", folder.named) for item in items)
+                yield from (
+                    Entry(item, name, "", folder.named, None, (*below, *_inside(item, folder))) for item in items
+                )
         for name, file in list(folder.files.items()):
             if ARCHIVE.search(file.name):
                 del folder.files[name]
                 if ARCHIVE.sub("", file.name) in folder.folders:
                     folder.reasons[name] = "an archive that lies unpacked beside it"
                 elif archives:
-                    yield from self._archive(file)
+                    yield from self._archive(file, below if folder.named else (*below, ARCHIVE.sub("", file.name)))
                 else:
                     folder.reasons[name] = "an archive inside an archive"
 
-    def _archive(self, archive: File) -> Iterator[Found]:
+    def _archive(self, archive: File, below: tuple[str, ...]) -> Iterator[Found]:
         from .archives import is_checkpoint
 
         if is_checkpoint(archive):
@@ -177,7 +180,7 @@ class Finder:
                 yield failure("", str(archive.path), error)
         root, target, left_out = self._unpacked[archive]
         self._reading.skipped["weights and media in archives"] += left_out
-        yield from _shown_as(self._tree(target, archives=False), target, str(archive.path), root)
+        yield from _shown_as(self._tree(target, False, below), target, str(archive.path), root)
         for store in self._reading.assets:
             store.address = store.address.replace(str(target), text_without_secrets(str(archive.path)))
 
@@ -210,6 +213,10 @@ class Finder:
     def _scratch_folder(self) -> Path:
         self._scratch = self._scratch or Path(tempfile.mkdtemp(prefix="trainlog-export-")).resolve()
         return Path(tempfile.mkdtemp(dir=self._scratch))
+
+
+def _inside(item: Item, folder: Folder) -> tuple[str, ...]:
+    return item.path.parts[len(folder.path.parts) :] if item.path else (os.path.basename(item.address),)
 
 
 def _each_file_once(entries: list[Entry]) -> list[Entry]:

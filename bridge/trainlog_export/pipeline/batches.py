@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -15,8 +14,10 @@ from ..errors import NoMetricsError
 from ..model import Run
 from ..options import Options
 from ..results import PassedOver, Result, explain, failure
+from ..rules import Rules, Setting, applied
 from ..source import Reading
 from ..sync.copies import as_copy, mark_of, restored
+from .settings import BEFORE_READING, settings_for_item
 
 Problem = Result | PassedOver
 ReadItem = Callable[[Entry, Reading], Iterable[Run]]
@@ -28,6 +29,8 @@ class Batch:
 
     entries: tuple[Entry, ...]
     options: Options
+    """The flags, and what the rules say about reading."""
+    settings: tuple[Setting, ...] = ()
 
     @cached_property
     def size(self) -> int:
@@ -39,16 +42,20 @@ class Batch:
         return any(entry.scratch for entry in self.entries)
 
 
-def batches(entries: Sequence[Entry], options: Options) -> list[Batch]:
+def batches(entries: Sequence[Entry], options: Options, rules: Rules | None = None) -> list[Batch]:
     """Leaves out what `--runs` and `--since` rule out unread. A log, and what lies beside it, has to be read first."""
     with_logs = {entry.folder for entry in entries if entry.is_file} if options.runs or options.since else set()
-    by_place: dict[Hashable, list[Entry]] = defaultdict(list)
+    by_place: dict[Hashable, tuple[list[Entry], tuple[Setting, ...]]] = {}
     for number, entry in enumerate(entries):
         item = entry.item
         may_be_chosen = is_chosen(options, [entry.name, "/".join(entry.parts)], item.id, item.start, in_part=True)
         if may_be_chosen or entry.folder in with_logs:
-            by_place[entry.place if item.path and not item.mark else number].append(entry)
-    return [Batch(tuple(together), options) for together in by_place.values()]
+            settings = settings_for_item(entry, rules) if rules else ()
+            place = entry.place if item.path and not item.mark else number
+            by_place.setdefault((place, *(each.number for each in settings)), ([], settings))[0].append(entry)
+    return [
+        Batch(tuple(each), applied(options, settings, BEFORE_READING), settings) for each, settings in by_place.values()
+    ]
 
 
 def is_chosen(
@@ -66,6 +73,8 @@ def read_batch(
     batch: Batch, progress: Callable[[float], object] = lambda size: None, read: ReadItem = read_item
 ) -> tuple[list[Draft], list[Problem]]:
     options, problems = batch.options, list[Problem]()
+    if options.skip:
+        return [], [PassedOver(entry.item.address, f"skipped by {options.skip[0]}") for entry in batch.entries]
 
     def trainings() -> Iterator[tuple[Draft, Run]]:
         for entry in sorted(batch.entries, key=lambda entry: -entry.size):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
@@ -9,6 +10,7 @@ from concurrent.futures import Executor
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 
 from .. import registry
 from ..discover.entry import Entry
@@ -17,13 +19,15 @@ from ..errors import DestinationError, UsageError
 from ..files import to_path
 from ..options import Options
 from ..results import PassedOver, Report, Result, failure
+from ..rules import Rules
 from .asset_sources import export_assets
 from .batches import Batch, Problem, batches, read_batch
 from .exporter import Exporter, with_retries
 from .kept_choices import with_kept_choices
 from .races import with_races_mended
+from .rules_file import check_free, write_rules
 from .survey import Spool, Surveyed, survey
-from .tasks import Task, tasks
+from .tasks import Task, tasks, with_own_names
 from .workers import Job, Workers, is_on_this_machine
 
 
@@ -39,7 +43,10 @@ class Listener:
 class Call(ExitStack):
     def __init__(self, sources: Iterable[str], options: Options, listener: Listener, executor: Executor | None) -> None:
         super().__init__()
-        self.options, self.listener, self._executor = options, listener, executor
+        self.rules, self._layout = Rules(options), options.layout
+        self.options = options = replace(options, rules=None, layout=None, skip=[])
+        self.listener, self._executor = listener, executor
+        check_free(options.write_rules) if options.write_rules else None
         self._finder = self.enter_context(closing(Finder(sources, options)))
         self.sink = self.enter_context(closing(registry.open_sink(options.to, options.target))) if options.to else None
         self.exporter = Exporter(options, self.sink)
@@ -55,7 +62,7 @@ class Call(ExitStack):
 
     def run_once(self) -> None:
         findings = self.find()
-        found = batches(findings.entries, self.options)
+        found = batches(findings.entries, self.options, self.rules)
         self.listener.begin(2 * sum(batch.size for batch in found))
         for outcome in findings.problems:
             self.record(outcome)
@@ -68,10 +75,16 @@ class Call(ExitStack):
         any_found = bool(self.report.results) or any(each.kind != "other" for each in self.report.assets)
         for result in list(nothing_found(findings, self.report.passed_over, any_found)):
             self.record(result)
+        for rule in self.rules.unused() if not (self.options.runs or self.options.since) else ():
+            logging.getLogger(__name__).warning("warning: %s matches no run", rule)
+        if self.options.write_rules:
+            write_rules(self.options.write_rules, self.report.results, findings.entries, self._layout)
 
     def export_assets(self, findings: Findings) -> None:
         """What belongs to no run comes after the runs, to which it may refer."""
         runs, self.report.assets = list(self.report.results), []
+        if self.options.undo:
+            return
         with ExitStack() as held:
             for result in export_assets(findings, runs, self.exporter.catalog, self.options, partial(self._lock, held)):
                 self.report.assets.append(result)
@@ -137,18 +150,15 @@ class Call(ExitStack):
             rounds: dict[str, list[Surveyed]] = defaultdict(list, {"": []})
             for each in surveyed:
                 rounds["" if each.parts is not None else each.batch.entries[0].source].append(each)
-            for number, members in enumerate(filter(None, rounds.values())):
+            planned = [self.tasks(members) for members in rounds.values() if members]
+            named = iter(with_own_names([task for each in planned for task in each]))
+            for number, count in enumerate(map(len, planned)):
                 self.exporter.refresh() if number else None
-                due = [
-                    replace(task, alone=task.alone and len(members) == len(surveyed)) for task in self.tasks(members)
-                ]
-                yield from self._export_round([task for task in due if is_due(task)], number)
+                yield from self._export_round([task for task in islice(named, count) if is_due(task)], number)
 
     def tasks(self, surveyed: Sequence[Surveyed]) -> list[Task]:
-        catalog = self.exporter.catalog
-        projects = {
-            (id(each.batch.options), part.project): each.batch.options for each in surveyed for part in each.parts or ()
-        }
+        catalog, surveyed = self.exporter.catalog, [each.with_rules(self.rules) for each in surveyed]
+        projects = {(p.options.project, p.project): p.options for each in surveyed for p in each.parts or ()}
         for (_, own), options in projects.items() if catalog else ():
             with suppress(DestinationError):
                 assert catalog
@@ -172,7 +182,8 @@ class Call(ExitStack):
         return 1 if self.options.follow else self.options.jobs or suited or min(cores, 8)
 
     def _lock(self, held: ExitStack) -> None:
-        if self.sink and not self.options.dry_run:
+        is_missing = self.options.undo and self.sink and self.sink.path and not self.sink.path.exists()
+        if self.sink and not self.options.dry_run and not is_missing:
             from .locking import prepared_and_locked
 
             held.enter_context(prepared_and_locked(self.sink, prepare=not self._is_prepared))

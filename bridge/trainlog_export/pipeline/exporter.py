@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from ..assemble.draft import Draft
 from ..errors import DestinationError, TransientError
 from ..options import Options
 from ..results import Result, explain
@@ -16,9 +17,10 @@ from ..source import Item
 from ..sync import apply
 from ..sync.catalog import Catalog, Project
 from ..sync.files import with_digests
-from ..sync.match import Matcher
+from ..sync.match import Match, Matcher
 from ..sync.outcome import described, result_of
 from ..sync.plan import Plan, plan
+from ..sync.undo import as_undone, plan_undo
 from .batches import Problem, Share
 from .places import Places
 from .runs import Named, named_runs
@@ -59,11 +61,11 @@ class Exporter:
         for task in tasks:
             runs, problems = named_runs(task, self.catalog, progress)
             yield from problems
-            taken: dict[str, list[Named]] = defaultdict(list)
+            taken: dict[str, list[Draft]] = defaultdict(list)
             at_hand = {origin.place for run in runs for origin in run.draft.fingerprint.origins}
             for run in runs:
                 share = Share(task.size / len(runs), progress)
-                waiting += filter(None, [self._send(run, taken, at_hand, share)])
+                waiting += self._send(run, taken, at_hand, share)
                 share.finish()
             is_full = len(waiting) >= _BATCH_RUNS or sum(each.result.points for each in waiting) > _BATCH_POINTS
             if is_full or not (self.catalog and self.catalog.sink.batches):
@@ -71,58 +73,78 @@ class Exporter:
                 waiting = []
         yield from self._conclude(waiting)
 
-    def _send(self, run: Named, taken: dict[str, list[Named]], at_hand: set[str], share: Share) -> _Sent | None:
+    def _send(self, run: Named, taken: dict[str, list[Draft]], at_hand: set[str], share: Share) -> list[_Sent]:
         try:
             sent = with_retries(lambda: self._try_to_send(run, taken, at_hand, share), self.refresh, run.name)
         except Exception as error:
             self.refresh()
             failed = replace(described(run.draft, run.draft.run, "failed"), name=run.name, error=explain(error))
-            return _Sent(failed) if run.is_chosen(run.name) else None
+            return [_Sent(failed)] if run.is_chosen(run.name) else []
         if sent and run.draft.options.replace:
-            sent.again = lambda: self._send(run, defaultdict(list), at_hand, share) or sent
+            sent[0].again = lambda: (self._send(run, defaultdict(list), at_hand, share) or sent)[0]
         return sent
 
-    def _try_to_send(self, run: Named, taken: dict[str, list[Named]], at_hand: set[str], share: Share) -> _Sent | None:
+    def _try_to_send(self, run: Named, taken: dict[str, list[Draft]], at_hand: set[str], share: Share) -> list[_Sent]:
         draft, catalog = run.draft, self.catalog
         if not catalog:
             planned = plan(draft, [], run.name, Limits())
             result = replace(result_of(draft, planned), action="planned", resembles=run.lookalikes)
-            return _Sent(result) if run.is_chosen(result.name) else None
+            return [_Sent(result)] if run.is_chosen(result.name) else []
         project = catalog.project(draft.options, draft.run.project)
         # An export of ours may be on its way back to where it came from.
         items = [entry.item for entry in draft.entries]
         items += [Item(draft.run.source, id=each) for each in draft.fingerprint.ids if items[0].mark]
         if native := next(filter(None, (catalog.sink.holds(project.name, item) for item in items)), None):
             result = replace(described(draft, draft.run, "unchanged"), id=native, project=project.name)
-            return (
-                _Sent(replace(result, reason="it is a run of the destination")) if run.is_chosen(result.name) else None
+            result.action, result.reason = (
+                "kept" if draft.options.undo else "unchanged",
+                "it is a run of the destination",
             )
+            return [_Sent(result)] if run.is_chosen(result.name) else []
         # A dry run fetches no file of a run that is new anyway.
         is_compared = not self.options.dry_run or any(project.candidates(draft.fingerprint))
         if draft.options.artifacts and catalog.sink.limits.artifacts and is_compared and draft.run.artifacts:
             draft = replace(draft, run=with_digests(draft.run))
-        drafts_taken = {id: [each.draft for each in runs] for id, runs in taken.items()}
-        matches = Matcher(project, catalog.read, self.places.has_moved, drafts_taken).matches(draft)
+        matches = Matcher(project, catalog.read, self.places.has_moved, taken).matches(draft)
+        if draft.options.undo:
+            return self._undo(run, matches, project)
         planned = plan(draft, matches, run.name, catalog.sink.limits, at_hand)
         result = replace(result_of(draft, planned), project=project.name)
         if planned.stored and planned.action != "conflict":
-            taken[planned.stored.stored.id].append(run)
+            taken[planned.stored.stored.id].append(draft)
         if not run.is_chosen(result.name):
-            return None
+            return []
         if (asked := draft.options.project or draft.run.project) and asked != project.name:
             result.renamed[asked] = project.name
         result.resembles = run.lookalikes if planned.action == "created" else []
         if self.options.dry_run and (planned.whole or planned.removes):
             result.action = "unchanged" if planned.action == "unchanged" else "planned"
             result.id = planned.stored.stored.id if planned.stored else None
-            return _Sent(result, planned, project)
+            return [_Sent(result, planned, project)]
         result.id = apply.write(planned, project, share.of(result.new_points))
-        taken[result.id].append(run)
+        taken[result.id].append(draft)
         if planned.action not in ("conflict", "deleted") and not self.options.dry_run:
             apply.link_children(planned, result.id, project, catalog)
         if catalog.as_written is not None and planned.whole and planned.stored:
             catalog.as_written[result.id] = planned.mark.text(), planned.whole
-        return _Sent(result, planned, project)
+        return [_Sent(result, planned, project)]
+
+    def _undo(self, run: Named, matches: list[Match], project: Project) -> list[_Sent]:
+        sink, by_id = project.sink, {match.known.stored.id: match for match in matches}
+        unseen = {id: sink.reasons_to_keep(project.name, each.known.stored) for id, each in by_id.items() if each.side}
+        done = []
+        for planned in plan_undo(run.draft, matches, sink.limits, unseen):
+            id = planned.stored.stored.id if planned.stored else None
+            result = replace(result_of(run.draft, planned), id=id, project=project.name)
+            if not run.is_chosen(result.name):
+                continue
+            if id and planned.removes and self.options.dry_run:
+                result.action, result.reason = "planned", "it would be removed"
+            elif id and planned.removes:
+                apply.remove(as_undone(planned, by_id[id]) if sink.remembers_deleted else planned, project)
+            result.warnings = [f"{result.name} is kept, as {result.reason}"] * (result.action == "kept")
+            done.append(_Sent(result))
+        return done
 
     def _conclude(self, waiting: list[_Sent]) -> Iterator[Result]:
         """Once the sink confirms the runs, remove the copies that they replace, and verify."""

@@ -69,7 +69,7 @@ class Follower:
         """Returns how long to wait before looking again."""
         call, began = self._call, time.monotonic()
         findings = call.find()
-        found = batches(findings.entries, self._options)
+        found = batches(findings.entries, self._options, call.rules)
         searching = time.monotonic() - began
         states = [(*map(_state, batch.entries), not is_last and self._is_active(batch)) for batch in found]
         changed = {state: batch for state, batch in zip(states, found, strict=True) if self._is_due(state, batch)}

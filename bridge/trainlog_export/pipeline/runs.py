@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,12 +12,17 @@ from ..assemble.draft import Draft
 from ..assemble.join import joined
 from ..assemble.timing import UNDATED, span_of, with_user_times
 from ..errors import DestinationError, SourceError
+from ..identity.fingerprint import Origin
 from ..identity.rule import share_place
-from ..results import failure
+from ..options import Options
+from ..results import PassedOver, failure
+from ..rules import Setting, applied
 from ..sync.catalog import Catalog
 from ..sync.match import homes_of, is_named_after
 from ..sync.naming import Names
+from .attach import with_attachments
 from .batches import Problem, is_chosen
+from .settings import options_for_run
 from .tasks import Task, free_name
 
 
@@ -41,13 +47,12 @@ class Named:
 def named_runs(
     task: Task, catalog: Catalog | None, progress: Callable[[float], object]
 ) -> tuple[list[Named], list[Problem]]:
-    drafts, problems = list[Draft](), list[Problem]()
-    for member in task.members:
-        more_drafts, more_problems = member.loaded(progress)
-        drafts, problems = drafts + more_drafts, problems + more_problems
-    drafts = joined([_with_homes(draft, catalog) for draft in drafts] if catalog and drafts[1:] else drafts)
+    drafts, problems = _whole_drafts(task, catalog, progress)
     runs, in_projects = [], dict[str, Names]()
     for draft in drafts:
+        if draft.options.skip:
+            problems.append(PassedOver(draft.run.source, f"{draft.run.name} is skipped by {draft.options.skip[0]}"))
+            continue
         project = catalog.project(draft.options, draft.run.project) if catalog else None
         names = in_projects.setdefault(
             project.name if project else "", Names(project.places_by_name if project else {})
@@ -60,26 +65,59 @@ def named_runs(
         own = {origin.address for origin in draft.fingerprint.origins}
         alike = (each for origin in draft.fingerprint.origins for each in task.lookalikes.get(origin, ()))
         runs.append(Named(draft, name, name, [each for each in dict.fromkeys(alike) if each not in own]))
-    is_alone = task.alone and sum(run.is_chosen(run.name) for run in runs) == 1
-    runs = [_with_given_name(run, is_alone) for run in runs]
-    for run in [run for run in runs if _is_undated(run.draft)]:
-        runs.remove(run)
-        error = SourceError("nothing tells when it ran; add --start-time or --end-time")
-        problems += [failure(run.name, run.draft.run.source, error)] if run.is_chosen(run.name) else []
+    given = Counter(run.draft.options.name for run in runs if run.is_chosen(run.name))
+    runs = [_with_given_name(run, [name for name in task.own_names if given[name] == 1]) for run in runs]
+    undated = SourceError("nothing tells when it ran; add --start-time or --end-time")
+    problems += [
+        failure(r.name, r.draft.run.source, undated) for r in runs if _is_undated(r.draft) and r.is_chosen(r.name)
+    ]
+    runs = [run for run in runs if not _is_undated(run.draft)]
     parents = {each: run.draft.run.parent for run in runs for each in run.draft.fingerprint.ids}
     return sorted(runs, key=partial(_precedence, parents, catalog)) if catalog and runs[1:] else runs, problems
 
 
+def _whole_drafts(
+    task: Task, catalog: Catalog | None, progress: Callable[[float], object]
+) -> tuple[list[Draft], list[Problem]]:
+    """Joined, and each with the options that the rules give any of its files."""
+    drafts, problems = list[Draft](), list[Problem]()
+    settings: dict[Origin, Sequence[Setting]] = {}
+    flags: dict[Origin, Options] = {}
+    for member in task.members:
+        found, more = member.loaded(progress)
+        problems += more
+        parts = {part.fingerprint.leader: part for part in member.parts or ()}
+        for draft in found:
+            origin = draft.fingerprint.leader
+            part, options = parts.get(origin), member.batch.options
+            settings[origin], flags[origin] = part.settings if part else member.batch.settings, options
+            drafts.append(replace(draft, options=part.options if part else applied(options, settings[origin])))
+    whole = []
+    for draft in joined([_with_homes(each, catalog) for each in drafts] if catalog and drafts[1:] else drafts):
+        of_all = [each for origin in draft.fingerprint.origins for each in settings[origin]]
+        draft = replace(draft, options=options_for_run(flags[draft.fingerprint.leader], of_all, draft.run))
+        try:
+            whole.append(with_attachments(draft))
+        except (OSError, ValueError) as error:
+            problems.append(failure(draft.run.name, draft.run.source, SourceError(f"--attach: {error}")))
+    return whole, problems
+
+
 def _with_homes(draft: Draft, catalog: Catalog) -> Draft:
+    options, homes = draft.options, frozenset[str]()
     with suppress(DestinationError):
-        if not draft.options.replace:
-            return replace(draft, homes=homes_of(draft, catalog.project(draft.options, draft.run.project)))
-    return draft
+        homes = homes if options.replace else homes_of(draft, catalog.project(options, draft.run.project))
+    # Only all the files of a stored run together can show that it is not the only copy.
+    if options.undo and len(homes) == 1 and not options.join and draft.trainings == 1:
+        options = replace(options, join=True, join_group=hash(homes))
+    return replace(draft, homes=homes, options=options)
 
 
-def _with_given_name(run: Named, is_alone: bool) -> Named:
+def _with_given_name(run: Named, own_names: Collection[str]) -> Named:
     given = run.draft.options.name
-    return Named(run.draft, given if is_alone else f"{given}/{run.name}", run.name, run.lookalikes) if given else run
+    if not given:
+        return run
+    return replace(run, name=given if given in own_names else f"{given}/{run.name.removeprefix(f'{given}/')}")
 
 
 def _is_undated(draft: Draft) -> bool:

@@ -15,7 +15,11 @@ from typing import NamedTuple
 
 from ..assemble.draft import Draft
 from ..identity.fingerprint import Fingerprint
-from .batches import Batch, Problem, read_batch
+from ..model import Run
+from ..options import Options
+from ..rules import Rules, Setting
+from .batches import Batch, Problem, is_chosen, read_batch
+from .settings import for_chosen_only, names_of, options_for_run, settings_for_run
 
 _KEPT_IN_MEMORY_BYTES = 16 * 2**20
 
@@ -28,6 +32,9 @@ class Part(NamedTuple):
     project: str | None
     parent: str | None
     path: tuple[str, ...]
+    options: Options
+    settings: tuple[Setting, ...] = ()
+    """The entries of the rules that apply to it."""
 
 
 @dataclass(frozen=True)
@@ -41,8 +48,29 @@ class Surveyed:
 
     @classmethod
     def of(cls, batch: Batch, drafts: list[Draft], problems: Sequence[Problem]) -> Surveyed:
-        parts = [Part(d.fingerprint, d.run.name, d.run.project, d.run.parent, d.entries[0].parts) for d in drafts]
+        parts = [
+            Part(d.fingerprint, d.run.name, d.run.project, d.run.parent, d.entries[0].parts, batch.options)
+            for d in drafts
+        ]
         return cls(batch, parts, problems, drafts)
+
+    def with_rules(self, rules: Rules) -> Surveyed:
+        """Now that the names of its runs are known."""
+
+        def with_options(part: Part) -> Part:
+            fingerprint, options = part.fingerprint, self.batch.options
+            settings = (*self.batch.settings, *settings_for_run(fingerprint, part.path, rules))
+            options = options_for_run(
+                options, settings, Run(project=part.project, id=next(iter(fingerprint.ids), None))
+            )
+            chosen = is_chosen(options, names_of(part.name, part.path, fingerprint.ids), None)
+            return part._replace(options=for_chosen_only(options, chosen), settings=settings)
+
+        return (
+            replace(self, parts=[*map(with_options, self.parts)])
+            if self.parts and (rules or self.batch.options.join)
+            else self
+        )
 
     def loaded(self, progress: Callable[[float], object]) -> tuple[list[Draft], list[Problem]]:
         """Its drafts, and the problems that are not reported yet."""

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TypeVar
 
 from ..errors import DestinationError
@@ -14,6 +14,7 @@ from ..identity.fingerprint import Fingerprint, Origin
 from ..identity.index import Index
 from ..identity.rule import may_be_same, resembles
 from ..options import Options
+from ..rules import applied
 from ..sync.catalog import Catalog
 from ..sync.copies import mark_of
 from ..sync.match import HasMoved
@@ -35,10 +36,10 @@ class Task:
     """For each name that a run of the task has by its path, one that is free at the destination."""
     lookalikes: dict[Origin, list[str]] = field(default_factory=dict)
     """For each origin, the addresses of other runs that resemble it."""
-    alone: bool = False
-    """It is the only task of the call."""
+    own_names: Collection[str] = ()
+    """The names that the user has given to runs of this task, and to none of another."""
 
-    @property
+    @cached_property
     def size(self) -> int:
         return sum(member.batch.size for member in self.members)
 
@@ -54,7 +55,7 @@ def tasks(surveyed: Sequence[Surveyed], catalog: Catalog | None, has_moved: HasM
     found = []
     for numbers in connected(list(enumerate(links))):
         task = Task([surveyed[number] for number in numbers])
-        parts = [(member.batch.options, part) for member in task.members for part in member.parts or ()]
+        parts = [(part.options, part) for member in task.members for part in member.parts or ()]
         for options, part in sorted(parts, key=lambda each: each[1].fingerprint.leader.rank):
             if part.name not in task.names:
                 project = catalog.project(options, part.project) if catalog else None
@@ -66,7 +67,23 @@ def tasks(surveyed: Sequence[Surveyed], catalog: Catalog | None, has_moved: HasM
             task.lookalikes.update({origin: alike} if (alike := linker.lookalikes.get(origin)) else {})
         if _may_be_chosen(task, parts, [name for number in numbers for name in linker.stored_names[number]]):
             found.append(task)
-    return [replace(found[0], alone=True)] if len(found) == 1 else found
+    return found
+
+
+def with_own_names(tasks: Sequence[Task]) -> list[Task]:
+    """A name that is given to exactly one run is its name. Otherwise it is put in front of theirs."""
+
+    def given(task: Task) -> set[str]:
+        unread = (applied(each.batch.options, each.batch.settings) for each in task.members if each.parts is None)
+        options = (*unread, *(part.options for each in task.members for part in each.parts or ()))
+        return {each.name for each in options if each.name}
+
+    names = [given(task) for task in tasks]
+    counts = Counter(name for each in names for name in each)
+    return [
+        replace(task, own_names={n for n in each if counts[n] == 1}) if each else task
+        for task, each in zip(tasks, names, strict=True)
+    ]
 
 
 def free_name(names: Names, name: str, fingerprint: Fingerprint, path: Sequence[str]) -> str:
@@ -95,8 +112,8 @@ class _Linker:
         self.stored_names: dict[int, list[str]] = defaultdict(list)
 
     def links(self, number: int, member: Surveyed) -> Iterator[Hashable]:
-        options = member.batch.options
-        yield from ["--join"] if options.join else []
+        for options in [part.options for part in member.parts or ()] or [member.batch.options]:
+            yield from [("join", options.join_group)] if options.join else []
         for entry in member.batch.entries if member.parts is None else ():
             mark = mark_of(entry.item)
             yield from filter(None, (entry.item.id, entry.item.parent))
@@ -111,12 +128,12 @@ class _Linker:
             self._seen.append((number, ours))
             # A destination that fails does so again for each run, and is reported then.
             with suppress(DestinationError):
-                yield from self._stored_links(number, part, options)
+                yield from self._stored_links(number, part)
 
-    def _stored_links(self, number: int, part: Part, options: Options) -> Iterator[Hashable]:
+    def _stored_links(self, number: int, part: Part) -> Iterator[Hashable]:
         if not self._catalog:
             return
-        project, ours = self._catalog.project(options, part.project), part.fingerprint
+        project, ours = self._catalog.project(part.options, part.project), part.fingerprint
         for known in project.candidates(ours):
             theirs = known.mark.fingerprint
             if may_be_same(ours, theirs, partial(self._has_moved, ours, theirs)):

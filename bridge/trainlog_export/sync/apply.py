@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
+from ..errors import DestinationError
 from ..identity.evidence import is_coarse
 from ..sink import Write
 from .catalog import Catalog, Known, Project
@@ -47,6 +48,14 @@ def remove_copies(plan: Plan, run_id: str, project: Project) -> None:
         if old.stored.id != run_id and not old.stored.deleted:
             project.sink.remove(project.name, old.stored)
             project.changed(old.key)
+
+
+def remove(plan: Plan, project: Project) -> None:
+    """Carries out a plan of `--undo`."""
+    run_id = write(plan, project, lambda points: None)
+    if plan.whole and (refusal := project.sink.flush().get(run_id)):
+        raise DestinationError(refusal)
+    remove_copies(plan, "", project)
 
 
 def verify(plan: Plan, known: Known | None, project: Project) -> tuple[list[str], list[str]]:

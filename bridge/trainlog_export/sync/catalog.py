@@ -86,7 +86,7 @@ class Project:
             self._lists[entry][known.key] = None
         if not known.stored.deleted:
             self.places_by_name[known.stored.name].add(fingerprint.leader.place or fingerprint.leader.name)
-            for origin in fingerprint.origins if mark.choices.keys() & set(READING) else ():
+            for origin in fingerprint.origins if mark.choices.keys() & {*READING, "attach"} else ():
                 for where in filter(None, (origin.address, origin.name)):
                     self.read_with[where].append(mark)
 
@@ -129,7 +129,8 @@ class Project:
         replaced = {name for each in runs for name in each.mark.replaces}
         for each in runs:
             name = copy_name(each.stored)
-            if name not in replaced and ("replaces", name) not in self._lists:
+            is_undone = each.stored.deleted and each.mark.undone
+            if name not in replaced and ("replaces", name) not in self._lists and not is_undone:
                 yield each
 
 

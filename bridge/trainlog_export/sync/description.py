@@ -42,12 +42,12 @@ def digests_of(run: Run) -> dict[str, str]:
 
 
 def redescribed(
-    have: Run, want: Run, written: Mapping[str, str], decides: Collection[str], is_all: bool
+    have: Run, want: Run, written: Mapping[str, str], decides: Collection[str], may_go: Collection[str]
 ) -> tuple[Run, dict[str, str]]:
     """The stored run with what has changed at the source since `written`, and the new digests.
 
     What someone has set by hand stays until the source changes that very field. The source fills gaps, but overrules
-    only the fields that it `decides`. If it `is_all` that the run came from, what it no longer has goes.
+    only the fields that it `decides`. Those that `may_go` do so if it no longer has them.
     """
     fields, wanted, digests = fields_of(have), fields_of(want), dict(written)
     if not fields.keys() & _FIXED:
@@ -56,7 +56,7 @@ def redescribed(
         is_gap = name not in fields and name not in written and not is_provenance(name)
         if is_gap or (name in decides and name not in _FIXED and written.get(name) != digest_of(value)):
             fields[name], digests[name] = value, digest_of(value)
-    for name in written.keys() - wanted.keys() - _FIXED - {"name"} if is_all else ():
+    for name in (written.keys() & set(may_go)) - wanted.keys() - _FIXED - {"name"}:
         if digests.pop(name) == digest_of(fields.get(name, "")):
             del fields[name]
     tags = {name[1:]: value for name, value in fields.items() if name.startswith(_TAG)}

@@ -170,13 +170,14 @@ def _described(draft: Draft, match: Match, side: Side, want: Run, is_whole: bool
     leads = is_all or ours.leader.rank < theirs.leader.rank or (is_whole and match.contains)
     goes_further = bool(ours.stretch and theirs.stretch and ours.stretch.last > theirs.stretch.last)
     own = {name for name in fields_of(want) if leads or (goes_further and not is_provenance(name))}
-    decides = own - {"status"} | chosen_fields(choices)
+    decides = own - {"status"} | chosen_fields(choices) | chosen_fields(mark.choices)
     # An interrupted export leaves a status of its own, and not all that its mark speaks of.
     is_complete = match.known.stored.complete
     last_written = mark.written if is_complete else {"name": mark.written.get("name", "")}
     if is_all or not is_complete or final_status((ours, want.status), (theirs, have.status)) != have.status:
         decides.add("status")
-    described, written = redescribed(have, want, last_written, decides, is_all)
+    written_earlier, taken_back = last_written.keys(), chosen_fields(mark.choices) - chosen_fields(choices)
+    described, written = redescribed(have, want, last_written, decides, written_earlier if is_all else taken_back)
     chosen = {name: want.params[name] for name in choices.get("params", {}) if name in want.params}
     first, second = (have, want) if leads else (want, have)
     run = replace(

@@ -45,6 +45,8 @@ class Mark:
     """The parent's id in the source and, once it is there, at the destination."""
     replaces: tuple[str, ...] = ()
     """Older copies, as `copy_name` gives them, which are removed if they are still there."""
+    undone: bool = False
+    """It was removed by `--undo`, so a later export may create it again."""
 
     def text(self) -> str:
         record = {"version": VERSION, **_filled(self), "fingerprint": _filled(self.fingerprint)}

@@ -20,7 +20,7 @@ from ..identity.evidence import Evidence, from_fingerprints, from_points, is_coa
 from ..identity.fingerprint import Fingerprint, fingerprint_of, points_digest
 from ..identity.rule import Reason, likeliest, may_be_same, share_place, why_same
 from ..model import Run
-from ..options import DATING, DESCRIBING, READING, SHAPING, Options
+from ..options import CHOICES, DATING, DESCRIBING, READING, SHAPING, Options
 from ..sink import Limits
 from . import format1
 from .catalog import Known, Project
@@ -56,7 +56,11 @@ class Match:
 
 def options_for(draft: Draft, mark: Mark) -> Options:
     """Those that make a source comparable with the stored run: its points shaped as they were, described as now."""
-    return draft.options.without((*DATING, *SHAPING)).keeping(mark.choices, (*DESCRIBING, *DATING, *SHAPING, *READING))
+    described = draft.options.without((*DATING, *SHAPING)).keeping(mark.choices, CHOICES)
+    shaping = {
+        name: mark.choices[name] for name in described.unset if name in (*DATING, *SHAPING) and name in mark.choices
+    }
+    return replace(described, **shaping) if shaping else described
 
 
 def homes_of(draft: Draft, project: Project) -> frozenset[str]:
@@ -225,6 +229,7 @@ class Matcher:
         match = replace(match, has_moved=has_moved, leftovers=tuple(self.project.leftovers(known)))
         is_current = (
             is_alone
+            and not draft.options.undo
             and known.stored.complete
             and not has_moved
             and (ours.digest, details_digest(draft.run, draft.options.artifacts)) == (theirs.digest, mark.details)
@@ -241,7 +246,7 @@ def _is_at_home(draft: Draft, match: Match) -> bool:
     places = {origin.place for origin in known.mark.fingerprint.origins}
     is_all_there = all(origin.place in places for origin in draft.fingerprint.origins)
     is_whole = not known.stored.deleted and not known.mark.has_more
-    is_whole &= not (draft.options.replace and draft.fingerprint.origins[1:])
+    is_whole &= not ((draft.options.replace or draft.options.undo) and draft.fingerprint.origins[1:])
     return is_all_there and is_whole and not changed_choices(draft.options, known.mark, READING)
 
 

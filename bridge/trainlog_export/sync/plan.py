@@ -95,7 +95,7 @@ def _replacement(draft: Draft, matches: Sequence[Match], name: str, limits: Limi
     """What describes the run stays, and so do corrected dates. `--replace` drops the other choices."""
     match = min(matches, key=lambda each: each.known.mark.fingerprint.leader.name != draft.fingerprint.leader.name)
     known, mark = match.known, match.known.mark
-    options = draft.options.keeping(mark.choices, (*DESCRIBING, *DATING)) if draft.options.replace else None
+    options = draft.options.keeping(mark.choices, (*DESCRIBING, *DATING, "attach")) if draft.options.replace else None
     options = options or options_for(draft, mark)
     has_other_name = draft.fingerprint.leader.name != mark.fingerprint.leader.name and _has_our_name(known)
     is_renamed = has_other_name or changed_choices(options, mark, ["name"])
@@ -169,7 +169,7 @@ def _renamed(draft: Draft, match: Match, change: Extension, name: str) -> tuple[
         and is_ours
         and not options.follow
     )
-    if is_better or options.name not in (None, mark.choices.get("name")):
+    if is_better or change.mark.choices.get("name") != mark.choices.get("name"):
         written = change.mark.written | {"name": digest_of(name)}
         return replace(change.whole, name=name), replace(change.mark, written=written)
     return change.whole, change.mark
@@ -188,7 +188,7 @@ def _conflicts(draft: Draft, match: Match) -> list[str]:
     has_same_points = draft.fingerprint.digest == mark.fingerprint.digest
     kinds += ("timezone", "time_key") if has_same_points else READING
     changed = changed_choices(draft.options, mark, kinds)
-    return [name for name in changed if name in draft.options.choices or match.reason is None]
+    return [name for name in changed if name in (*draft.options.choices, *draft.options.unset) or match.reason is None]
 
 
 def _can_replace(draft: Draft, match: Match, at_hand: Collection[str]) -> bool:

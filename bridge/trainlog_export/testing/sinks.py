@@ -179,6 +179,26 @@ class SinkConformance:
             bench.expect(action, source=path)
         bench.assert_holds([{"step": 1, "loss": 0.5}, {"step": 2, "loss": 0.125}, {"step": 3, "loss": 0.0625}])
 
+    def test_undo_removes_only_what_the_source_still_has(self, bench: Bench) -> None:
+        bench.log(losses(range(5)))
+        bench.expect("created", tags={"paper": "yes"})
+        bench.log(losses(range(4)))
+        assert bench.export(undo=True).action == "kept"
+        bench.log(losses(range(5)))
+        assert bench.export(undo=True, dry_run=True).action == "planned"
+        bench.assert_holds(losses(range(5)))
+        assert [bench.export(undo=True).action for _ in range(2)] == ["removed", "absent"]
+        assert not bench.stored()
+        bench.expect("created", 10)
+
+    def test_undo_keeps_a_run_to_which_someone_has_added(self, bench: Bench) -> None:
+        bench.log(losses(range(5)))
+        bench.expect("created")
+        (run,) = bench.runs()
+        bench.overwrite(replace(run, tags=run.tags | {"reviewed": "yes"}))
+        kept = bench.export(undo=True)
+        assert (kept.action, "reviewed" in kept.reason, len(bench.stored())) == ("kept", True, 1)
+
     def test_a_dry_run_writes_nothing(self, bench: Bench) -> None:
         bench.log(losses(range(4)))
         assert bench.export(dry_run=True).action == "planned"
