@@ -19,6 +19,7 @@ def is_validation(name: str) -> bool:
     return bool(_VALIDATION.search(name))
 
 
+@lru_cache(4096)
 def is_training(name: str) -> bool:
     return not is_validation(name) and not name.startswith(SYSTEM_PREFIX)
 
@@ -29,5 +30,6 @@ def is_schedule(name: str) -> bool:
     return bool(_SCHEDULE.search(name))
 
 
+@lru_cache(4096)
 def is_loss(name: str) -> bool:
     return "loss" in name.lower() and "scale" not in name.lower()

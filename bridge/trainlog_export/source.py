@@ -94,7 +94,7 @@ class Source(ABC):
     schemes: tuple[str, ...] = ()
     """Addresses that go to `list`, by their scheme up to any `+`: `wandb`, `sqlite`, `mlflow`."""
     options: tuple[str, ...] = ()
-    """Which of `step_key`, `epoch_key`, `time_key`, `pattern` and `encoding` it heeds. The user is told of the others."""
+    """Which of `step_key`, `epoch_key`, `time_key`, `pattern` and `encoding` it heeds. Others get a warning."""
 
     @abstractmethod
     def formats(self) -> Iterable[str]:

@@ -145,6 +145,19 @@ def test_choices_stay_until_they_are_taken_back():
     assert stored()["bert"].end == LAST_YEAR
 
 
+def test_what_was_set_by_hand_outlasts_growth_and_replace():
+    (created,) = export("team/nlp/ann", "mlflow", "mlruns", tags={"stage": "raw"})
+    tags = next(Path("mlruns").glob(f"*/{created.id}/tags"))
+    for name, value in {"stage": "checked", "mlflow.note.content": "good", "mlflow.runName": "best"}.items():
+        (tags / name).write_text(value)
+    write("team/nlp/ann/bert/metrics.jsonl", jsonl(curve(range(1, 12))))
+    for options in ({}, {}, {"replace": True, "last_per_step": True}):
+        exported("team/nlp/ann", tags={"stage": "raw"}, verify=True, **options)
+        assert [(run.name, run.notes, run.tags["stage"]) for run in read("mlruns")] == [("best", "good", "checked")]
+    exported("team/nlp/ann", tags={"stage": "done"})
+    assert stored()["best"].tags["stage"] == "done"
+
+
 def test_attached_files_arrive_without_their_secrets_and_go_on_arriving():
     write("team/nlp/ann/bert/notes.md", "export HF_TOKEN=hf_" + "aB3d" * 9 + "\n")
     Path("team/nlp/ann/bert/outside.md").symlink_to(write("private.md", "mine").absolute())
@@ -195,12 +208,9 @@ def test_a_teams_archive_is_exported_corrected_and_undone_on_a_server(kind, dest
         + corrections
         + '[[run]]\nmatch = "bert-crashed"\nstart_time = 2023-03-01T09:00:00Z\n',
     )
+    assert call("--runs", "bert-crashed", "--replace")["bert-crashed"]["action"] == "replaced"
     after = call()
-    assert {name for name, each in after.items() if each["action"] != "unchanged"} == {
-        "bert-final",
-        "keras-cnn",
-        "bert-crashed",
-    }
+    assert {name for name, each in after.items() if each["action"] != "unchanged"} == {"bert-final", "keras-cnn"}
     assert after["bert-final"]["id"] == before["bert-base"]["id"]
     assert runs()["bert-crashed"][1].info.start_time == 1677661200_000
     assert runs()["keras-cnn"][1].data.tags["mlflow.note.content"] == "by hand"

@@ -105,11 +105,13 @@ def _fitted_points(metrics: dict[str, Series], limits: Limits, losses: Counter[s
     metrics = metrics | irregular
     if limits.rows:
         metrics |= _with_row_times({k: s for k, s in metrics.items() if not is_system_metric(k, s)}, losses)
-    for series in metrics.values():
+    columns = [series.value for series in metrics.values()]
+    # For short columns, calling numpy costs more than copying.
+    for values in [np.concatenate(columns)] if 0 < sum(map(len, columns)) < 2**16 else columns:
         if limits.float32:
-            losses["values rounded to float32"] += int((bits(as_float32(series.value)) != bits(series.value)).sum())
+            losses["values rounded to float32"] += int(np.count_nonzero(bits(as_float32(values)) != bits(values)))
         if limits.sql_floats:
-            losses["infinities stored as the largest double"] += int(np.isinf(series.value).sum())
+            losses["infinities stored as the largest double"] += int(np.count_nonzero(np.isinf(values)))
     return metrics
 
 

@@ -53,9 +53,13 @@ class File:
         """The file's name without a compression suffix."""
         return os.path.splitext(self._stored_name)[0] if self.compression else self._stored_name
 
+    def open_stored(self) -> IO[bytes]:
+        """Its bytes as they are, compressed or not."""
+        return self.path.open("rb")
+
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        with self.path.open("rb") as stored:
+        with self.open_stored() as stored:
             if not self.compression:
                 yield stored
                 return

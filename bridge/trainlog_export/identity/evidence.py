@@ -13,7 +13,7 @@ from ..model import Series
 from ..points import main_metric
 from ..values import flatten
 from .comparison import Comparison
-from .fingerprint import Fingerprint
+from .fingerprint import Fingerprint, error_of
 
 _SAME_CLOCK_SECONDS = 1
 # A logger stamps a record when it gets it, and a console line is stamped when it is printed.
@@ -83,7 +83,8 @@ def probes_agree(a: Fingerprint, b: Fingerprint) -> bool | None:
         theirs = {probe.step: probe for probe in b.probes.get(key, ())}
         for probe in reversed(ours):
             if other := theirs.get(probe.step):
-                return abs(probe.value - other.value) <= (max(probe.error, other.error) if is_coarse(a, b) else 0)
+                error = error_of(probe.value, max(probe.last_digit, other.last_digit)) if is_coarse(a, b) else 0
+                return abs(probe.value - other.value) <= error
     return None
 
 

@@ -49,9 +49,10 @@ class Probe(NamedTuple):
     value: float
     last_digit: int
 
-    @property
-    def error(self) -> float:
-        return float(0.5 * 10.0**self.last_digit + abs(self.value) * 1e-6)
+
+def error_of(value: float, last_digit: int) -> float:
+    """How far a probe's value may lie from the true one."""
+    return float(0.5 * 10.0**last_digit + abs(value) * 1e-6)
 
 
 class Stretch(NamedTuple):
@@ -134,7 +135,8 @@ def distinct_origins(origins: Iterable[Origin]) -> tuple[Origin, ...]:
 
 def fingerprint_of(run: Run, origins: tuple[Origin, ...], ids: tuple[str, ...], zone: float | None) -> Fingerprint:
     counts, ranked = settled_counts(run), by_importance(run.metrics)
-    settled = {key: run.metrics[key][: counts.get(key, 0)] for key in ranked[:_MOST_LOOKED_AT]}
+    settled = {key: run.metrics[key] for key in ranked[:_MOST_LOOKED_AT]}
+    settled |= {key: settled[key][:-1] for key in settled.keys() & {run.unfinished}}
     probed = islice((key for key, series in settled.items() if is_distinctive(key, series)), _PROBED_METRICS)
     params = (json.dumps(sorted(run.params)), json.dumps(run.params, sort_keys=True)) if run.params else ()
     is_recorded = run.time == "recorded" and bool(run.metrics)

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import Generic, TypeVar
 
 from .continuation import begins_late, steps_fit
-from .fingerprint import LADDER, Fingerprint, Probe
+from .fingerprint import LADDER, Fingerprint, Probe, error_of
 
 T = TypeVar("T", bound=Hashable)
 
@@ -28,34 +28,53 @@ class Index(Generic[T]):
         self._by_key: dict[Hashable, list[int]] = defaultdict(list)
         self._probes: _Probes = {}
         self._deep_probes: _Probes = {}
+        self._probed = 0
+        """How many members have their probes in those tables, which are filled only when they are needed."""
 
     def add(self, member: T, fingerprint: Fingerprint) -> None:
         """A member may be added again when it has changed."""
-        number, late = len(self._members), begins_late(fingerprint.stretch)
-        self._members.append((member, fingerprint))
+        late = begins_late(fingerprint.stretch)
         for key in {*_keys(fingerprint), *_families(fingerprint, False), *_families(fingerprint, late)}:
-            self._by_key[key].append(number)
-        for rung, probe, is_deep in _probes_of(fingerprint):
-            for table in (self._probes, self._deep_probes)[: 1 + is_deep]:
-                insort(table.setdefault(rung, {}).setdefault(probe.last_digit, []), (probe.value, number))
+            self._by_key[key].append(len(self._members))
+        self._members.append((member, fingerprint))
 
     def candidates(self, fingerprint: Fingerprint) -> list[T]:
-        found: set[int] = set()
+        if not self._members:
+            return []
         resumed = [("name", part) for part in fingerprint.resumes.split("/")] if fingerprint.resumes else []
-        for key in (*_keys(fingerprint), *resumed):
-            found.update(_few(self._by_key.get(key, ())))
-        # Only a run that begins late can continue another, so the others need not look at all their siblings.
+        found = {number for key in (*_keys(fingerprint), *resumed) for number in _few(self._by_key.get(key, ()))}
+        # The very same points from the very same places leave nothing to look for.
+        if not any(_is_copy(self._members[number][1], fingerprint) for number in found):
+            found.update(self._siblings(fingerprint), self._with_same_probes(fingerprint))
+        return list(dict.fromkeys(self._members[number][0] for number in sorted(found)))
+
+    def _siblings(self, fingerprint: Fingerprint) -> Iterator[int]:
+        """Only a run that begins late can continue another, so the others need not look at all their siblings."""
         for key in _families(fingerprint, not begins_late(fingerprint.stretch)):
             for number in self._by_key.get(key, [])[-_MOST_SIBLINGS:]:
                 ours, theirs = fingerprint.stretch, self._members[number][1].stretch
-                found.update([number] if steps_fit(ours, theirs) or steps_fit(theirs, ours) else ())
-        # First rows are shared by whole sweeps, so one of the two probes must be among the last of its run.
-        for rung, probe, is_deep in _probes_of(fingerprint):
+                if steps_fit(ours, theirs) or steps_fit(theirs, ours):
+                    yield number
+
+    def _with_same_probes(self, fingerprint: Fingerprint) -> Iterator[int]:
+        """First rows are shared by whole sweeps, so one of the two probes must be among the last of its run."""
+        for number in range(self._probed, len(self._members)):
+            for rung, (_, value, digit), is_deep in _probes_of(self._members[number][1]):
+                for table in (self._probes, self._deep_probes)[: 1 + is_deep]:
+                    insort(table.setdefault(rung, {}).setdefault(digit, []), (value, number))
+        self._probed = len(self._members)
+        for rung, (_, value, own_digit), is_deep in _probes_of(fingerprint):
             for digit, values in (self._probes if is_deep else self._deep_probes).get(rung, {}).items():
-                error = probe._replace(last_digit=max(digit, probe.last_digit)).error
-                near = range(bisect_left(values, (probe.value - error,)), bisect(values, (probe.value + error, 2**62)))
-                found.update(values[at][1] for at in _few(near))
-        return list(dict.fromkeys(self._members[number][0] for number in sorted(found)))
+                error = error_of(value, max(digit, own_digit))
+                first = bisect_left(values, (value - error,))
+                if first < len(values) and values[first][0] <= value + error:
+                    yield from (
+                        values[at][1] for at in _few(range(first, bisect(values, (value + error, 2**62), first)))
+                    )
+
+
+def _is_copy(a: Fingerprint, b: Fingerprint) -> bool:
+    return (a.digest, a.origins, a.params, a.clock) == (b.digest, b.origins, b.params, b.clock)
 
 
 def _few(members: Sequence[int]) -> Sequence[int]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from fnmatch import fnmatchcase
-from functools import partial
 from pathlib import Path
 
 from ..assemble.draft import Draft
@@ -25,8 +24,7 @@ def with_attachments(draft: Draft) -> Draft:
     own = {file.path for each in draft.entries for file in each.item.files}
     files = {name: File.at(path) for name, path in found.items() if path in own or _is_inside(path, folder)}
     attached = {
-        name: Artifact(name, each.size, partial(each.path.open, "rb"), modified=each.modified)
-        for name, each in files.items()
+        name: Artifact(name, each.size, each.open_stored, modified=each.modified) for name, each in files.items()
     }
     return draft.with_run(artifacts=list((attached | {each.path: each for each in draft.run.artifacts}).values()))
 

@@ -26,7 +26,7 @@ from .exporter import Exporter, with_retries
 from .kept_choices import with_kept_choices
 from .races import with_races_mended
 from .rules_file import check_free, write_rules
-from .survey import Spool, Surveyed, survey
+from .survey import Spool, Surveyed, pickled, survey
 from .tasks import Task, tasks, with_own_names
 from .workers import Job, Workers, is_on_this_machine
 
@@ -124,9 +124,8 @@ class Call(ExitStack):
         if len(to_read) == 1 and not self._executor:
             done = [Surveyed.of(to_read[0], *read_batch(to_read[0], self.listener.progress))]
         else:
-            keep = not self._executor
-            here = partial(survey, keep=keep, progress=self.listener.progress)
-            job = Job(here, partial(_survey_there, keep=keep), lambda share, error: here(share))
+            here = partial(survey, progress=self.listener.progress)
+            job = Job(here, partial(_survey_there, keep=not self._executor), lambda share, error: here(share))
             done = [self._spool.put(each) for each in self._workers.do(job, to_read, self._processes(None))]
         by_item = {_address(each.batch): each for each in done}
         # A batch that has been to a worker and back is a copy, which need not stay in memory.
@@ -172,7 +171,7 @@ class Call(ExitStack):
         # Workers write under our lock, and may have another working folder.
         options = replace(self.options, dest=str(self.sink.path)) if self.sink and self.sink.path else self.options
         there = partial(_export_there, options=options, round=None if self._executor else number)
-        job = Job(partial(self.exporter.export, progress=self.listener.progress), there, _lost, self.loaded)
+        job = Job(partial(self.exporter.export, progress=self.listener.progress), there, _lost, self.loaded, _pickled)
         outcomes = self._workers.do(job, due, self._processes(self.sink.jobs if self.sink else None))
         is_locked = not self.sink or self.options.dry_run or "://" not in self.sink.address.removeprefix("sqlite://")
         return outcomes if is_locked else with_races_mended(outcomes, due, self.exporter, self.loaded)
@@ -203,7 +202,8 @@ def _address(batch: Batch) -> tuple[object, ...]:
 
 
 def _survey_there(share: list[Batch], keep: bool) -> list[Surveyed]:
-    return list(survey(share, keep))
+    """Without `keep`, no points come back: a cluster's workers read them again rather than send them around."""
+    return [pickled(each) if keep else replace(each, drafts=None) for each in survey(share)]
 
 
 _exporters: dict[int, Exporter] = {}
@@ -218,6 +218,10 @@ def _export_there(share: list[Task], options: Options, round: int | None) -> lis
         return list(exporter.export(share))
     with closing(exporter.catalog.sink) if exporter.catalog else ExitStack():
         return list(exporter.export(share))
+
+
+def _pickled(task: Task) -> Task:
+    return replace(task, members=[pickled(member) for member in task.members])
 
 
 def _lost(share: list[Task], error: Exception) -> list[Problem]:

@@ -94,7 +94,7 @@ def _whole_drafts(
             drafts.append(replace(draft, options=part.options if part else applied(options, settings[origin])))
     whole = []
     for draft in joined([_with_homes(each, catalog) for each in drafts] if catalog and drafts[1:] else drafts):
-        of_all = [each for origin in draft.fingerprint.origins for each in settings[origin]]
+        of_all = [each for origin in draft.fingerprint.origins for each in settings.get(origin, ())]
         draft = replace(draft, options=options_for_run(flags[draft.fingerprint.leader], of_all, draft.run))
         try:
             whole.append(with_attachments(draft))

@@ -1,6 +1,6 @@
 """Reads every batch once, before anything is written, to learn which of them belong together.
 
-Only fingerprints stay in memory. The runs wait on the disk until their turn comes.
+Fingerprints stay in memory. Beyond a limit, the runs wait on the disk until their turn comes.
 """
 
 from __future__ import annotations
@@ -10,8 +10,9 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from tempfile import SpooledTemporaryFile
-from typing import NamedTuple
+from functools import cached_property
+from tempfile import TemporaryFile
+from typing import IO, NamedTuple
 
 from ..assemble.draft import Draft
 from ..identity.fingerprint import Fingerprint
@@ -21,7 +22,8 @@ from ..rules import Rules, Setting
 from .batches import Batch, Problem, is_chosen, read_batch
 from .settings import for_chosen_only, names_of, options_for_run, settings_for_run
 
-_KEPT_IN_MEMORY_BYTES = 16 * 2**20
+_KEPT_IN_MEMORY_BYTES = 48 * 2**20
+_RUN_BYTES = 10_000
 
 
 class Part(NamedTuple):
@@ -80,31 +82,37 @@ class Surveyed:
         return drafts, [problem for problem in problems if problem not in self.problems]
 
 
-def survey(
-    batches: Iterable[Batch], keep: bool, progress: Callable[[float], object] = lambda size: None
-) -> Iterator[Surveyed]:
-    """Without `keep`, no points are given back: a cluster's workers read them again rather than send them around."""
-    for batch in batches:
-        surveyed, pickled = Surveyed.of(batch, *read_batch(batch, progress)), None
-        # A source may hand over its files through functions that cannot be pickled.
-        with suppress(pickle.PicklingError, TypeError, AttributeError):
-            pickled = pickle.dumps(surveyed.drafts, pickle.HIGHEST_PROTOCOL) if keep else None
-        yield replace(surveyed, drafts=pickled)
+def survey(batches: Iterable[Batch], progress: Callable[[float], object] = lambda size: None) -> Iterator[Surveyed]:
+    return (Surveyed.of(batch, *read_batch(batch, progress)) for batch in batches)
+
+
+def pickled(surveyed: Surveyed) -> Surveyed:
+    """Fit to be sent. A source may hand over its files through functions that cannot be: then it is read again."""
+    if not isinstance(surveyed.drafts, list):
+        return surveyed
+    with suppress(pickle.PicklingError, TypeError, AttributeError):
+        return replace(surveyed, drafts=pickle.dumps(surveyed.drafts, pickle.HIGHEST_PROTOCOL))
+    return replace(surveyed, drafts=None)
 
 
 class Spool:
-    """A nameless file, so that not even a kill leaves it behind."""
+    """Keeps the first runs in memory, and the rest in a nameless file that not even a kill leaves behind."""
 
     def __init__(self) -> None:
-        self._file, self._lock = SpooledTemporaryFile(_KEPT_IN_MEMORY_BYTES), threading.Lock()  # noqa: SIM115
+        self._room, self._lock = _KEPT_IN_MEMORY_BYTES, threading.Lock()
+
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        return TemporaryFile()
 
     def put(self, surveyed: Surveyed) -> Surveyed:
-        if isinstance(surveyed.drafts, bytes):
-            with self._lock, suppress(OSError):  # with the disk full, they are read again
-                start = self._file.seek(0, 2)
-                return replace(surveyed, drafts=slice(start, start + self._file.write(surveyed.drafts)))
-            return replace(surveyed, drafts=None)
-        return surveyed
+        self._room -= surveyed.batch.size + _RUN_BYTES * len(surveyed.parts or ())
+        if self._room > 0 or not isinstance(drafts := (surveyed := pickled(surveyed)).drafts, bytes):
+            return surveyed
+        with self._lock, suppress(OSError):  # with the disk full, they are read again
+            start = self._file.seek(0, 2)
+            return replace(surveyed, drafts=slice(start, start + self._file.write(drafts)))
+        return replace(surveyed, drafts=None)
 
     def get(self, surveyed: Surveyed) -> Surveyed:
         if not isinstance(stretch := surveyed.drafts, slice):
@@ -116,4 +124,4 @@ class Spool:
 
     def close(self) -> None:
         with suppress(OSError):
-            self._file.close()
+            self._file.close() if "_file" in vars(self) else None

@@ -52,6 +52,11 @@ class Job(Generic[P, R]):
     """What stands for the outcome of pieces whose worker failed."""
     prepare: Callable[[P], P] = lambda piece: piece
     """Is called on each piece just before its turn."""
+    pack: Callable[[P], P] = lambda piece: piece
+    """Is then called on each that goes to a worker."""
+
+    def submit(self, executor: Executor, share: list[P]) -> Future[list[R]]:
+        return executor.submit(self.there, [self.pack(self.prepare(piece)) for piece in share])
 
 
 class Workers:
@@ -67,7 +72,7 @@ class Workers:
         away = [piece for piece in pieces if not piece.is_scratch]
         step = max(-(-len(away) // _MOST_CLUSTER_CALLS), 1)
         shares = (away[first : first + step] for first in range(0, len(away), step))
-        calls = {executor.submit(job.there, [*map(job.prepare, share)]): share for share in shares}
+        calls = {job.submit(executor, share): share for share in shares}
         try:
             for future in as_completed(calls):
                 yield from self._outcomes(job, future, calls.pop(future))
@@ -160,7 +165,7 @@ class _Helpers(Generic[P, R]):
                 while len(share) < most and sum(piece.size for piece in share) < _MOST_BYTES_IN_CALL:
                     share.insert(0, self._queue.pop())
             try:
-                future = self._pool.submit(self._job.there, [*map(self._job.prepare, share)]) if share else None
+                future = self._job.submit(self._pool, share) if share else None
             except RuntimeError:
                 self._queue.extend(share)
                 return

@@ -65,7 +65,6 @@ def verify(plan: Plan, known: Known | None, project: Project) -> tuple[list[str]
     want, have = plan.own or plan.adapted.run, project.sink.read(project.name, known.stored)
     coarse = is_coarse(plan.adapted.source, known.mark.fingerprint)
     comparison = compared(want, plan.adapted.aliases, have, coarse, project.sink.limits)
-    found = differences(want, have, comparison, known.mark, plan.is_whole)
-    return found + ["the run is not complete"] * (not known.stored.complete), not_compared(
-        want, have, comparison, plan.is_whole
-    )
+    found = differences(want, have, comparison, known.mark, plan.is_whole, plan.whole)
+    found += [] if known.stored.complete else ["the run is not complete"]
+    return found, not_compared(want, have, comparison, plan.is_whole)

@@ -229,13 +229,13 @@ class Matcher:
         match = replace(match, has_moved=has_moved, leftovers=tuple(self.project.leftovers(known)))
         is_current = (
             is_alone
-            and not draft.options.undo
+            and not (draft.options.undo or draft.options.replace)
             and known.stored.complete
             and not has_moved
             and (ours.digest, details_digest(draft.run, draft.options.artifacts)) == (theirs.digest, mark.details)
             and not changed_choices(options_for(draft, mark), mark, DESCRIBING)
         )
-        if match.side or known.stored.deleted or (is_current and not (draft.options.replace and mark.has_more)):
+        if match.side or known.stored.deleted or is_current:
             return match
         return replace(match, side=side_by_side(draft, mark, self.read(self.project, known), self.project.sink.limits))
 

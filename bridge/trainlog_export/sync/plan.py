@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from ..adapt.adapted import Adapted, adapt
+from ..adapt.adapted import PROVENANCE, Adapted, adapt
 from ..adapt.choices import check_any_left
 from ..adapt.names import allowed_name
 from ..assemble.draft import Draft
@@ -16,7 +17,7 @@ from ..options import DATING, DESCRIBING, READING, SHAPING, Options, flag, shown
 from ..results import Action
 from ..sink import Limits
 from .catalog import Known, copy_name
-from .description import digest_of, digests_of, fields_of
+from .description import digest_of, digests_of, fields_of, redescribed
 from .extension import Extension, extension, has_all_points
 from .mark import Mark, details_digest, key_of, times_checksum
 from .match import Match, changed_choices, is_same_export, options_for
@@ -62,8 +63,9 @@ def plan(draft: Draft, matches: Sequence[Match], name: str, limits: Limits, at_h
         changes = "; ".join(
             f"{flag(n)} was {shown(n, mark.choices)}, now {shown(n, options.choices)}" for n in conflicts
         )
-        advice = "Add" if _can_replace(draft, match, at_hand) else "Give all of the run's files and add"
-        reason = f"already exported with other options ({changes}). {advice} --replace to apply the new ones."
+        advice = "Run once" if _can_replace(draft, match, at_hand) else "Give all of the run's files, and run once"
+        flags = shlex.join(["--runs", known.stored.name, "--replace"])
+        reason = f"already exported with other options ({changes}). {advice} with {flags} to apply the new ones."
         return _left_alone(draft, match, limits, "conflict", reason)
     if _is_understood_anew(draft, match):
         return _replacement(draft, [match], name, limits, "its file is now read another way")
@@ -100,11 +102,21 @@ def _replacement(draft: Draft, matches: Sequence[Match], name: str, limits: Limi
     has_other_name = draft.fingerprint.leader.name != mark.fingerprint.leader.name and _has_our_name(known)
     is_renamed = has_other_name or changed_choices(options, mark, ["name"])
     fresh = _written_anew(draft, options, name if is_renamed else known.stored.name, limits)
+    if match.side and fresh.whole and known.stored.complete:
+        fresh = _with_what_was_set_by_hand(fresh, fresh.whole, match.side.have, mark)
     old = tuple(each for match in matches for each in (match.known, *match.leftovers))
     mark = replace(fresh.mark, replaces=tuple(copy_name(each.stored) for each in old))
     return replace(
         fresh, action="replaced", reason=reason, mark=mark, key=known.key, stored=known, rewrites=True, removes=old
     )
+
+
+def _with_what_was_set_by_hand(fresh: Plan, run: Run, have: Run, mark: Mark) -> Plan:
+    own = {name: value for name, value in run.tags.items() if name.startswith(PROVENANCE)}
+    have = replace(have, tags={name: value for name, value in have.tags.items() if not name.startswith(PROVENANCE)})
+    kept, _ = redescribed(have, run, mark.written, fields_of(run), mark.written)
+    run = replace(run, tags=kept.tags | own, status=kept.status, notes=kept.notes, owner=kept.owner, group=kept.group)
+    return replace(fresh, whole=run, new=run)
 
 
 def _left_alone(draft: Draft, match: Match, limits: Limits, action: Action, reason: str) -> Plan:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from ..adapt.files import kind_of
 from ..identity.comparison import Comparison, Pairing
 from ..model import Run, Series
 from ..points import milliseconds
-from .description import changed_values, digest_of, fields_of, is_provenance
+from .description import changed_values, fields_of, is_provenance
 from .files import has_same_content, lacking_files, lacking_versions, pair_media
 from .mark import Mark, times_checksum
 
@@ -20,20 +20,31 @@ MOST_NAMED = 10
 _NAMED_PER_METRIC = 3
 
 
-def differences(want: Run, have: Run, comparison: Comparison, mark: Mark, is_whole: bool) -> list[str]:
-    """The first few. Unless the source `is_whole`, the stored run may have more, and be described by another."""
-    found = (_in_points(comparison, is_whole), _in_times(want, have, comparison, mark, is_whole), _in_files(want, have))
-    return list(
-        islice((line for lines in (*found, _in_description(want, have, mark, is_whole)) for line in lines), MOST_NAMED)
+def differences(
+    want: Run, have: Run, comparison: Comparison, mark: Mark, is_whole: bool, written: Run | None
+) -> list[str]:
+    """The first few. Unless the source `is_whole`, the stored run may have more, and other params.
+
+    `written` is the run as this call wrote it, if it did. Otherwise its tags and the like may have been set by hand.
+    """
+    found = chain(
+        _in_points(comparison, is_whole),
+        _in_times(want, have, comparison, mark, is_whole),
+        _in_values(want, have) if is_whole else (),
+        (_differing(*each) for each in _other_fields(written, have)) if written else (),
+        _in_files(want, have),
     )
+    return list(islice(found, MOST_NAMED))
 
 
 def not_compared(want: Run, have: Run, comparison: Comparison, is_whole: bool) -> list[str]:
+    by_hand = [name for name, *_ in _other_fields(want, have)] if is_whole else []
     aside = {
         "what was left out or behind": want.skipped or want.left_behind,
         "metrics that only the destination has": have.metrics.keys() - comparison.pairs.keys() - have.sampled,
         "metrics of which the destination gives back only a sample": have.sampled,
-        "times, params and points from other files, where the source is only a part of the run": not is_whole,
+        "times, params, tags and points from other files, where the source is only a part of the run": not is_whole,
+        f"what was set by hand or by another file ({', '.join(by_hand[:MOST_NAMED])})": by_hand,
     }
     return [what for what, applies in aside.items() if applies]
 
@@ -80,17 +91,17 @@ def _in_times(want: Run, have: Run, comparison: Comparison, mark: Mark, is_whole
             yield "the times of its points are not those first written"
 
 
-def _in_description(want: Run, have: Run, mark: Mark, is_whole: bool) -> Iterator[str]:
-    values = {"param": (want.params, have.params), "summary": (want.summary, have.summary)} if is_whole else {}
-    for kind, (ours, theirs) in values.items():
+def _in_values(want: Run, have: Run) -> Iterator[str]:
+    for kind, ours, theirs in (("param", want.params, have.params), ("summary", want.summary, have.summary)):
         for key, value, stored in changed_values(ours, theirs):
             yield _differing(f"{kind} {key}", value, stored)
+
+
+def _other_fields(want: Run, have: Run) -> Iterator[tuple[str, str, object]]:
     fields = fields_of(have)
     for name, value in fields_of(want).items():
-        # Another source of the run may have had the last word on a field.
-        is_ours = mark.written.get(name) == digest_of(value) if mark.written else is_whole
-        if is_ours and fields.get(name) != value and not is_provenance(name):
-            yield _differing(name.replace("#", "tag ", 1), value, fields.get(name, ...))
+        if fields.get(name) != value and not is_provenance(name):
+            yield name.replace("#", "tag ", 1), value, fields.get(name, ...)
 
 
 def _in_files(want: Run, have: Run) -> Iterator[str]:

@@ -275,7 +275,7 @@ class SinkConformance:
         with bench.sink() as sink:
             (stored,) = bench.stored()
             have = sink.read(bench.project, stored)
-            assert differences(want, have, compared(want, {}, have, False, limits), mark, is_whole=True) == []
+            assert differences(want, have, compared(want, {}, have, False, limits), mark, True, want) == []
         assert (stored.mark, stored.name) == (mark.text(), bench.name)
         assert (have.notes, have.owner, have.group, have.status) == ("Two\nlines", "team-a", "sweep", "failed")
 
