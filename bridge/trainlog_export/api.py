@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
 from threading import Event
-from typing import TypeAlias, Unpack
+from typing import Any, Protocol, TypeAlias, Unpack
 
 from .adapt.choices import check_any_left, shaped
+from .assemble.provenance import handed_out
 from .assemble.timing import with_user_times
+from .discover.memory import arguments_of, options_with
 from .discover.search import nothing_found
 from .errors import DestinationError, SourceError, UsageError
 from .model import Run
@@ -24,14 +26,23 @@ from .results import Report, Result, Results, explain
 Address: TypeAlias = str | os.PathLike[str]
 
 
-def read(source: Address | Iterable[Address], *, to: str | None = None, **options: Unpack[RunOptions]) -> Iterator[Run]:
+class Frame(Protocol):
+    @property
+    def columns(self) -> Any: ...
+
+
+Sources: TypeAlias = Address | Run | Frame | Mapping[str, Any] | Iterable["Sources"]
+"""docs/python.md says how each is read."""
+
+
+def read(source: Sources, *, to: str | None = None, **options: Unpack[RunOptions]) -> Iterator[Run]:
     """Yield the runs in files, folders or trackers, each point with its step, value and Unix time.
 
     Takes the options of `export` that choose and shape runs; with `to`, metrics have their names in that tracker.
     A source that cannot be read does not stop the others: one `SourceError` that names them all is raised at the end.
     """
     parsed = replace(Options.parse(**options), jobs=1)
-    with Call(_arguments(source), parsed, Listener(), None) as call:
+    with Call(arguments_of(source), parsed, Listener(), None) as call:
         findings, any_run = call.find(), False
         surveyed = call.surveyed(batches(findings.entries, call.options, call.rules))
         problems = [*findings.problems, *(problem for each in surveyed for problem in each.problems)]
@@ -44,7 +55,7 @@ def read(source: Address | Iterable[Address], *, to: str | None = None, **option
                     with_user_times(draft, draft.options.start_time, draft.options.end_time), draft.options, to
                 )[0]
                 check_any_left(draft.run, run)
-                yield replace(run, name=named.name)
+                yield handed_out(replace(run, name=named.name), draft)
         for problem in problems:
             call.record(problem)
         report = call.report
@@ -54,7 +65,7 @@ def read(source: Address | Iterable[Address], *, to: str | None = None, **option
 
 
 def export(
-    sources: Address | Iterable[Address],
+    sources: Sources,
     to: str | None = None,
     dest: Address | None = None,
     *,
@@ -70,21 +81,21 @@ def export(
     `DestinationError`. With `follow=True` the call lasts until Ctrl-C, or until `stop` is set.
     """
     listener = Listener(result=on_result) if on_result else Listener()
-    report = run(_arguments(sources), Options.parse(to=to, dest=dest, **options), listener, executor, stop)
+    report = run(arguments_of(sources), Options.parse(to=to, dest=dest, **options), listener, executor, stop)
     results = Results(report.results)
     results.assets = report.assets
     return results
 
 
 def run(
-    arguments: Iterable[str], options: Options, listener: Listener, executor: Executor | None, stop: Event | None = None
+    arguments: list[str], options: Options, listener: Listener, executor: Executor | None, stop: Event | None = None
 ) -> Report:
     if not options.to and not options.dry_run:
         raise UsageError("say where the runs should go with --to, or look at them first with --dry-run")
     if options.follow and executor:
         raise UsageError("--follow runs on one machine, so it cannot go with --cluster")
     try:
-        with Call(arguments, options, listener, executor) as call:
+        with Call(arguments, options_with(arguments, options), listener, executor) as call:
             if options.follow:
                 from .pipeline.follow import Follower
 
@@ -94,10 +105,3 @@ def run(
             return call.finish_report()
     except OSError as error:
         raise DestinationError(f"cannot write to the destination: {explain(error)}") from error
-
-
-def _arguments(sources: Address | Iterable[Address]) -> list[str]:
-    several = [sources] if isinstance(sources, str | os.PathLike) else sources
-    if arguments := [str(source) for source in several]:
-        return arguments
-    raise UsageError("no source was given")

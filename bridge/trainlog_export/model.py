@@ -35,6 +35,8 @@ Of the whole run, in `Run.artifacts`: `console` (the job's output, as UTF-8 text
 a patch of uncommitted changes) and `file`.
 """
 
+EARLIEST_CLOCK = 9e8
+"""Where nothing else tells, more seconds than these are Unix time, and fewer are time since the start."""
 SYSTEM_PREFIX = "system/"
 PROGRAM_TAG, COMMAND_TAG, COMMIT_TAG, REPOSITORY_TAG = "code.program", "code.command", "code.commit", "code.repository"
 """Tags for how a run was started. A sink shows them where its tracker does, and gives them back as tags."""
@@ -198,6 +200,28 @@ class RunData:
     def points(self) -> int:
         return sum(map(len, self.metrics.values()))
 
+    def to_frame(self, long: bool = False) -> Any:
+        """A pandas DataFrame with `step`, `time` and a column for each metric, or with `long` a row for each point."""
+        from .views.frame import long_frame, wide_frame
+
+        metrics = {key: (series.step, series.times, series.value) for key, series in self.metrics.items()}
+        has_clock = any((np.asarray(times) > EARLIEST_CLOCK).any() for _, times, _ in metrics.values())
+        samples = {key for key, series in self.metrics.items() if is_system_metric(key, series)}
+        return long_frame(metrics, has_clock) if long else wide_frame(metrics, has_clock, samples)
+
+    def __repr__(self) -> str:
+        keys = ", ".join(map(repr, list(self.metrics)[:4])) + ", ..." * (len(self.metrics) > 4)
+        return f"<Run {self.name!r}: {self.points:,} points{f' of {keys}' if keys else ''}>"
+
+    def _repr_html_(self) -> str:
+        from .views.notebook import run_html
+
+        counts = {"points": self.points, "media": len(self.media), "artifacts": len(self.artifacts)}
+        facts = [self.source, self.format, self.status, *(f"{n:,} {what}" for what, n in counts.items() if n)]
+        metrics = {key: (series.step, series.value) for key, series in self.metrics.items()}
+        facts.append(f"times {self.time}")
+        return run_html(self.name, facts, metrics, params=self.params, tags=self.tags, summary=self.summary)
+
 
 @dataclass(eq=False, kw_only=True)
 class Hints:
@@ -236,6 +260,9 @@ class Remarks:
     """What the source should have given and did not. The rest is exported, and the run then counts as failed."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Run(RunData, Hints, Remarks):
     """One training run as a source gives it. The source fills in what it knows; the bridge works out the rest."""
+
+    provenance: Any = field(default=None, kw_only=True)
+    """Set by `read` alone, so that `export` knows the run as that of its files."""

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import hashlib
+import json
 from collections.abc import Mapping
+from datetime import timedelta
 from typing import Any
 
 
@@ -30,3 +32,18 @@ def flatten(nested: Mapping[str, Any], separator: str = ".") -> dict[str, Any]:
 def short_hash(content: bytes | str) -> str:
     data = content.encode(errors="surrogatepass") if isinstance(content, str) else content
     return hashlib.sha256(data).hexdigest()[:16]
+
+
+def as_json(value: Any) -> str:
+    """JSON for what a training script has at hand: arrays, tensors and dates too. Anything else becomes its text."""
+    return json.dumps(value, default=_json_value)
+
+
+def _json_value(value: Any) -> Any:
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, Mapping):
+        return dict(value)
+    # numpy would give the nanoseconds of a date as a number.
+    is_date = str(getattr(value, "dtype", "")).startswith("datetime64")
+    return value.tolist() if hasattr(value, "tolist") and not is_date else str(value)

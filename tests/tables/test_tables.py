@@ -116,6 +116,7 @@ def test_an_added_column_is_not_written_over():
     write("a.jsonl", jsonl(curve(range(7))))
     (result,) = export("a.jsonl", "csv", "archive")
     assert "column 'remark'" in result.error
+    assert export("a.jsonl", "csv", "archive", undo=True)[0].action == "kept"
     assert "mine" in table.read_text()
 
 

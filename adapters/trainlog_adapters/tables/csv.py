@@ -81,6 +81,8 @@ def _parsed(content: bytes) -> Any:
 
 
 def _added_columns(table: Path) -> list[str]:
+    if not table.exists():
+        return []
     with table.open(encoding="utf-8-sig", errors="replace") as stream:
         return [name for name in re.split(r"[,;\t]", stream.readline().rstrip("\n")) if name.strip('"') not in COLUMNS]
 
@@ -126,6 +128,9 @@ class CsvSink(TableSink):
         commands = (command_line("python", "-c", code.format(quoted(self._folder(each)))) for each in projects)
         return [*(f"View: {each}" for each in commands), "Or open the table of a run in a spreadsheet."]
 
+    def reasons_to_keep(self, project: str, stored: Stored) -> Sequence[str]:
+        return [f"the column {name!r}" for name in _added_columns(self._table(project, stored.id))]
+
     def _tables(self, folder: Path) -> list[Path]:
         return [path.with_suffix(".csv") for path in folder.glob("*.json") if ID.fullmatch(path.stem)]
 
@@ -140,7 +145,7 @@ class CsvSink(TableSink):
         return read_runs(table)[0]
 
     def _write(self, table: Path, write: Write) -> None:
-        if table.exists() and (added := _added_columns(table)):
+        if added := _added_columns(table):
             raise SourceError(f"writing it again would lose the column {added[0]!r}; move your copy out of the folder")
         before = read_header(table)
         # Two names by turns: the table that the stored header names is never written over, and kills leave no pile.

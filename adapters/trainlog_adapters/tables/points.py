@@ -10,11 +10,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from trainlog_export.errors import SourceError
-from trainlog_export.model import Floats, Ints, Run, Series, is_system_metric
+from trainlog_export.model import EARLIEST_CLOCK, Floats, Ints, Run, Series, is_system_metric
 
 from ..stores.parquet import floats
-
-_EARLIEST_CLOCK = 9e8
 
 
 def table_of(run: Run, spell: Callable[[str], str] = str) -> Any:
@@ -73,7 +71,7 @@ def runs_in(table: Any, own: Run | None, unspell: Callable[[str], str] = str) ->
     for rows in _groups(run_numbers * len(keys) + key_numbers):
         runs[run_numbers[rows[0]]].metrics[unspell(keys[key_numbers[rows[0]]])] = points[rows]
     if times is not None:
-        has_clock = own or (times > _EARLIEST_CLOCK).any()
+        has_clock = own or (times > EARLIEST_CLOCK).any()
         for run in runs:
             run.time = "recorded" if has_clock else "derived"
     # Rows that lack a step too are the empty ones that a spreadsheet leaves.

@@ -55,6 +55,8 @@ def is_supplement(entry: Entry, run: Run) -> bool:
 
 def address_of(entry: Entry) -> str:
     """Checkpoints come and go, so it is that of the place and not of the file."""
+    if entry.in_memory:
+        return ""
     address = str(entry.path) if entry.link_target else entry.item.address
     for _ in entry.parts[len(entry.place) :]:
         address = os.path.dirname(address) or address

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -34,6 +34,8 @@ class Entry:
     """For a copy from an archive or a pipe: the temporary folder that stands for the root of the file system."""
     below: tuple[str, ...] = ()
     """The parts of its path below the folder that the user named."""
+    in_memory: bool = field(default=False, kw_only=True)
+    """A program handed it over, so there is no address at which it could be looked for again."""
 
     @cached_property
     def is_file(self) -> bool:

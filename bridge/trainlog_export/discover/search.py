@@ -25,6 +25,7 @@ from ..results import PassedOver, Result, failure
 from ..secrets import text_without_secrets
 from ..source import Item
 from .entry import Entry, is_content_addressed
+from .memory import InMemory, entries_of
 
 _TRACKER_PAGE = re.compile(r"https?://(?:[^/]+/?|[^#]+#/experiments.*|wandb\.ai/.*)")
 
@@ -92,6 +93,9 @@ class Finder:
             yield failure("", argument, error)
 
     def _at(self, argument: str) -> Iterator[Found]:
+        if isinstance(argument, InMemory):
+            yield from entries_of(argument, self._options.name, self._scratch_folder(), self._file)
+            return
         if argument == "-":
             copy = self._standard_input()
             yield from _shown_as(self._file(File.at(copy)), copy, "-", copy.parent)

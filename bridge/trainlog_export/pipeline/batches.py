@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 
 from ..assemble.draft import Draft
+from ..assemble.provenance import taken_back
 from ..assemble.read import drafts_of, read_item, without_earlier_copies
 from ..discover.entry import Entry
 from ..errors import NoMetricsError
@@ -51,7 +52,7 @@ def batches(entries: Sequence[Entry], options: Options, rules: Rules | None = No
         may_be_chosen = is_chosen(options, [entry.name, "/".join(entry.parts)], item.id, item.start, in_part=True)
         if may_be_chosen or entry.folder in with_logs:
             settings = settings_for_item(entry, rules) if rules else ()
-            place = entry.place if item.path and not item.mark else number
+            place = entry.place if item.path and not (item.mark or entry.in_memory) else number
             by_place.setdefault((place, *(each.number for each in settings)), ([], settings))[0].append(entry)
     return [
         Batch(tuple(each), applied(options, settings, BEFORE_READING), settings) for each, settings in by_place.values()
@@ -82,7 +83,9 @@ def read_batch(
             try:
                 runs = read(entry, replace(options.reading(), progress=share.of(entry.size)))
                 found = drafts_of(entry, [restored(run, mark) for run in runs] if mark else runs, options)
-                yield from ((as_copy(draft, mark) if mark else draft, untimed) for draft, untimed in found)
+                yield from (
+                    (as_copy(draft, mark) if mark else taken_back(draft, untimed), untimed) for draft, untimed in found
+                )
             except Exception as error:
                 if isinstance(error, NoMetricsError) and (options.follow or not entry.named):
                     problems.append(PassedOver(entry.item.address, explain(error)))

@@ -67,7 +67,9 @@ def named_runs(
         runs.append(Named(draft, name, name, [each for each in dict.fromkeys(alike) if each not in own]))
     given = Counter(run.draft.options.name for run in runs if run.is_chosen(run.name))
     runs = [_with_given_name(run, [name for name in task.own_names if given[name] == 1]) for run in runs]
-    undated = SourceError("nothing tells when it ran; add --start-time or --end-time")
+    undated = SourceError(
+        "nothing tells when it ran; add --start-time or --end-time (in Python, start_time or end_time)"
+    )
     problems += [
         failure(r.name, r.draft.run.source, undated) for r in runs if _is_undated(r.draft) and r.is_chosen(r.name)
     ]

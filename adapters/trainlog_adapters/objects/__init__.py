@@ -1,0 +1,1 @@
+"""`Run` objects that a program hands to `export`, as a source."""
