@@ -52,6 +52,8 @@ class ParquetSource(Source):
 
 
 class CsvSource(Source):
+    options = ("encoding",)
+
     def formats(self) -> Iterable[str]:
         return ["trainlog-csv"]
 

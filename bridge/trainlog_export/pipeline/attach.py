@@ -15,6 +15,8 @@ def with_attachments(draft: Draft) -> Draft:
     globs, entry = draft.options.attach, draft.entries[0]
     if not globs or not entry.path:
         return draft
+    if entry.in_memory:
+        return draft.with_run(warnings=[*draft.run.warnings, "--attach does not apply to data in memory"])
     depth = len(entry.parts) - len(entry.folder)
     folder = entry.path.parents[depth - 1] if depth else entry.path
     found = {path.relative_to(folder).as_posix(): path for glob in globs for path in sorted(folder.glob(glob))}
