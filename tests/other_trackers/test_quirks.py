@@ -53,6 +53,19 @@ def test_a_cut_metrics_file_of_sacred_gives_its_whole_values(tmp_path):
     assert (run.status, files(run)["output.log"][-11:]) == ("failed", b"ValueError\n")
 
 
+@pytest.mark.parametrize("logged", [LOSS, {}])
+def test_event_files_in_the_folder_of_a_sacred_run_join_it(tmp_path, logged):
+    from tensorboardX import SummaryWriter
+
+    stores.sacred(tmp_path, logged)
+    with SummaryWriter(str(tmp_path / "tiny")) as writer:
+        for step, value, time in LOSS["loss"]:
+            writer.add_scalar("loss", value, step, time)
+            writer.add_scalar("acc", 1 - value, step, time)
+    (run,) = read(tmp_path)
+    assert (run.points, run.params) == (10, {"lr": 0.01})
+
+
 def test_equal_numbers_in_two_stores_of_sacred_are_two_runs(tmp_path):
     for team, delay in (("a", 0), ("b", 0.5)):
         stores.sacred(tmp_path / team, {}, {"won": [0, 0], "won_T": [1, 2]}, start_time=stores.iso(START + delay))
@@ -119,6 +132,13 @@ def test_the_logs_of_swanlab_complete_a_journal_that_lags(tmp_path):
     (run,) = read(tmp_path)
     assert points(run) == {"loss": [point[:2] for point in LOSS["loss"]]}
     assert not run.skipped
+
+
+def test_swanlab_once_kept_texts_in_files(tmp_path):
+    stores.swanlab_logs(tmp_path, {"note": [(3, "note-step3-aba7.txt", START)]}, numbered=False)
+    write(tmp_path / stores.SWANLAB_RUN / "media/note/note-step3-aba7.txt", "some words")
+    (run,) = read(tmp_path)
+    assert [(each.key, each.step, each.content) for each in run.media] == [("note", 3, "some words")]
 
 
 def test_long_series_of_swanlab_keep_their_order_over_many_files(tmp_path):

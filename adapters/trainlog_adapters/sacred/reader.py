@@ -37,7 +37,7 @@ def listed(folder: Path, files: dict[str, File]) -> Item:
         start = iso_time(described["start_time"])
         run_id = "sacred:" + hashlib.sha256(json.dumps(origin).encode()).hexdigest()[:16] if start else None
     watched = tuple(files[name] for name in DATA if name in files)
-    return Item(str(folder), folder, watched, start=start, id=run_id, detail=files)
+    return Item(str(files["run.json"].path), folder, watched, start=start, id=run_id, detail=files)
 
 
 def read_run(item: Item, reading: Reading) -> list[Run]:
@@ -77,6 +77,8 @@ def read_run(item: Item, reading: Reading) -> list[Run]:
     output = read_text(stored("cout.txt", files["cout.txt"])) if "cout.txt" in files and reading.artifacts else ""
     builder.console(output + trace)
     runs = builder.finish()
+    # Its points may be in event files in its folder.
+    run.supplement = not run.metrics
     if not run.metrics and "cout.txt" in files and files["cout.txt"].size:
         run.warnings.append("logged no metrics with Sacred; if its cout.txt prints them, name that file as a source")
     return runs

@@ -11,7 +11,7 @@ from typing import Any
 from trainlog_export.model import Artifact
 
 from ..stores.builder import RunBuilder
-from ..stores.contents import by_ending, stored_below
+from ..stores.contents import by_ending, read_text, stored_below
 
 _SYSTEM = "__swanlab__."
 _MEDIA_NAME = re.compile(r"[\w-]+-step\d+-\w+\.[\w.]+")
@@ -49,7 +49,8 @@ class Contents:
         contents: list[Any] = []
         for value, details in zip(map(str, values), [*more, *[None] * len(values)], strict=False):
             if file := self.media_files.get(value):
-                contents.append(by_ending(file, (details or {}).get("caption")))
+                caption = (details or {}).get("caption")
+                contents.append(read_text(file) if value.endswith(".txt") else by_ending(file, caption))
             elif _MEDIA_NAME.fullmatch(value):
                 self.builder.missing(f"media of {name}")
             else:
