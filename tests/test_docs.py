@@ -58,7 +58,7 @@ def test_every_option_field_and_format_is_documented():
         return [name for name in names if not re.search(rf"`{re.escape(name)}[` ]", text)]
 
     flags = set(re.findall(r"--[a-z-]+", parser().format_help()))
-    assert not missing([*flags, *(field.name for field in dataclasses.fields(Result))], page("reference.md"))
+    assert not missing([*flags, *Result("", "", "failed").as_dict()], page("reference.md"))
     assert not missing([field.name for field in dataclasses.fields(Mark)], page("identity.md"))
     assert not missing(registry.sources()["logs"].formats(), page("formats.md"))
 

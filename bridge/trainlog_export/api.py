@@ -21,6 +21,7 @@ from .pipeline.batches import batches
 from .pipeline.call import Call, Listener
 from .pipeline.runs import named_runs
 from .pipeline.tasks import with_own_names
+from .report.file import ReportFile
 from .results import Report, Result, Results, explain
 
 Address: TypeAlias = str | os.PathLike[str]
@@ -95,11 +96,14 @@ def run(
     if options.follow and executor:
         raise UsageError("--follow runs on one machine, so it cannot go with --cluster")
     try:
-        with Call(arguments, options_with(arguments, options), listener, executor) as call:
+        with (
+            Call(arguments, options_with(arguments, options), listener, executor) as call,
+            ReportFile(call.report, options, arguments, call.sink) as file,
+        ):
             if options.follow:
                 from .pipeline.follow import Follower
 
-                Follower(call).follow(stop or Event())
+                Follower(call).follow(stop or Event(), file.refresh)
             else:
                 call.run_once()
             return call.finish_report()

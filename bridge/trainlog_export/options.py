@@ -75,6 +75,7 @@ class ExportOptions(RunOptions, total=False):
     unset: str | Sequence[str] | None
     write_rules: str | os.PathLike[str] | None
     jobs: int | None
+    report: str | os.PathLike[str] | None
 
 
 @dataclass(frozen=True)
@@ -127,6 +128,7 @@ class Options:
     undo: bool = False
     write_rules: str | None = None
     jobs: int | None = None
+    report: str | None = None
 
     @classmethod
     def parse(cls, **given: Any) -> Options:
@@ -230,7 +232,7 @@ def _parsed(name: str, value: Any, zone: tzinfo | None) -> Any:
         return {key: each if name == "params" else str(each) for key, each in pairs.items()}
     if kind == "bool":
         return bool(_checked(name, value, int, "true or false"))
-    value = os.fspath(value) if name in ("dest", "write_rules") else value
+    value = os.fspath(value) if isinstance(value, os.PathLike) else value
     return _checked(name, value, int, "a whole number") if kind == "int" else _checked(name, value, str, "text")
 
 

@@ -4,18 +4,41 @@ from __future__ import annotations
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import lru_cache
 from typing import Any, Literal, TypeAlias
 
 from .errors import TrainlogError
+from .model import Floats, Ints
 from .secrets import text_without_secrets
 
 Action: TypeAlias = Literal[
     "created", "extended", "updated", "unchanged", "replaced", "conflict", "deleted", "planned", "failed",
     "left behind", "removed", "kept", "absent",
 ]  # fmt: skip
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """Enough of a metric's `points` to draw it."""
+
+    metric: str
+    points: int
+    steps: Ints
+    values: Floats
+
+
+@dataclass(frozen=True)
+class Background:
+    """What the report and the hints need to know of a run, beyond its result."""
+
+    curves: Sequence[Curve] = ()
+    """Only if a report is asked for."""
+    choices: Mapping[str, Any] = field(default_factory=dict)
+    """The options that hold for it, by their Python names."""
+    names: Collection[str] = ()
+    """Other names under which `--runs` chooses it."""
 
 
 @dataclass
@@ -57,6 +80,7 @@ class Result:
     not_compared: list[str] = field(default_factory=list)
     kind: str = "run"
     artifact_versions: list[dict[str, Any]] = field(default_factory=list)
+    background: Background = field(default=Background(), repr=False, compare=False)
 
     @property
     def ok(self) -> bool:
@@ -64,7 +88,9 @@ class Result:
 
     def as_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
-        return asdict(self)
+        fields = asdict(replace(self, background=Background()))
+        del fields["background"]
+        return fields
 
 
 class Results(list[Result]):
@@ -94,6 +120,8 @@ class Report:
     """For what belongs to no run. Those that are not `ok` are among the `results` too."""
     destination: str | None = None
     how_to_view: Sequence[str] = ()
+    file: str | None = None
+    """Where `--report` has put all this."""
 
 
 # A search passes over thousands of files for the same few reasons.

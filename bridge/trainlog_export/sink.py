@@ -218,5 +218,12 @@ class Sink(ABC):
     def how_to_view(self, projects: Sequence[str]) -> Sequence[str]:
         """Closing lines with the exact command or link that shows the runs."""
 
+    def link(self, project: str, run_id: str) -> str | None:
+        """An `http(s):` or `file:` address at which a browser shows the run, with no credential in it.
+
+        Asked for each run of a report, so it should need no request for each.
+        """
+        return None
+
     def close(self) -> None:  # noqa: B027
         """Let go of connections and processes."""

@@ -12,6 +12,12 @@ from typing import IO
 
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|\ud800-\udfff]|^[. ]|[. ]\Z')
 _NAME_BYTES = 150
+_REPORT = re.compile(r'\s*(?:\{\s*|<!doctype html>\s*<html [^>]*)"trainlog_export_report"')
+
+
+def is_report(head: str) -> bool:
+    """Whether a file that begins like this was written by `--report`, and so is no log and may be written again."""
+    return bool(_REPORT.match(head))
 
 
 def safe_file_name(name: str) -> str:

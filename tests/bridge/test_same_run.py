@@ -102,8 +102,8 @@ def test_steps_that_merely_fit_are_no_continuation(first, second, scale, pause):
 def test_a_run_that_is_kept_apart_says_what_it_resembles_and_the_hint_joins_them():
     write("jobs/pretrain.csv", csv(curve(FIRST)))
     write("jobs/then.csv", csv(curve(SECOND)))
-    hint = command("jobs", "--to", "mlflow", "--dest", "mlruns").stdout.partition("If they are one run, export ")[2]
-    done = command(*hint.splitlines()[0].split(), "--to", "mlflow", "--dest", "mlruns")
+    hint = command("jobs", "--to", "mlflow", "--dest", "mlruns").stdout.partition("resembles are one:\n")[2]
+    done = command(*hint.splitlines()[0].split()[1:])
     assert "pretrain is joined from" in done.stdout and stored() == {"pretrain": FIRST + SECOND}
     assert exported("jobs") == ["unchanged"]
     assert exported("jobs", join=False, replace=True) == ["replaced", "created"]
@@ -345,9 +345,6 @@ def test_runs_that_were_exported_apart_stay_apart_until_replace():
 def test_every_join_is_in_the_closing_lines_and_the_result():
     write("bert/train.jsonl", jsonl(curve(FIRST)))
     shutil.copy("bert/train.jsonl", "bert/backup.jsonl")
-    assert (
-        "bert is joined from bert/train.jsonl, bert/backup.jsonl (the same"
-        in command("bert", "--to", "tensorboard").stdout
-    )
+    assert "bert is joined from train.jsonl, backup.jsonl (the same" in command("bert", "--to", "tensorboard").stdout
     (result,) = printed_results(command("bert", "--to", "tensorboard", "--json"))
     assert result["why_joined"] == ["the same points in one run's folder"]

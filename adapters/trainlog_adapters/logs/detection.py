@@ -7,6 +7,7 @@ import re
 from trainlog_export.errors import NoMetricsError
 from trainlog_export.files import File
 from trainlog_export.source import Reading
+from trainlog_export.writing import is_report
 
 from .bare_values import bare_values_parser
 from .dialect import Dialect
@@ -33,6 +34,8 @@ def formats() -> list[str]:
 
 def choose_parser(head: str, file: File, reading: Reading) -> tuple[Parser, str]:
     """The parser, and what to say if it finds nothing. Raises `NoMetricsError` with why the file is not a log."""
+    if is_report(head):
+        raise NoMetricsError("a report of trainlog-export")
     reason = (
         "no metric was found in it. If it is a log, describe its lines with --pattern, or name its format with --from."
     )

@@ -253,6 +253,10 @@ class MlflowSink(Sink):
             places = [self.address]
         return ["To see the runs:", *(f"  {place}" for place in places)]
 
+    def link(self, project: str, run_id: str) -> str | None:
+        experiment = self._index.experiment(project) if self.address.startswith(("http://", "https://")) else None
+        return f"{self.address}/#/experiments/{experiment.id}/runs/{run_id}" if experiment else None
+
     def close(self) -> None:
         self._named_store.close()
 

@@ -138,6 +138,10 @@ class TensorBoardSink(Sink):
     def how_to_view(self, projects: Sequence[str]) -> Sequence[str]:
         return ["To see the runs:", "  " + command_line("tensorboard", "--logdir", self._area)]
 
+    def link(self, project: str, run_id: str) -> str | None:
+        """TensorBoard has no address until someone starts it, so this is the run's folder."""
+        return None if self.shared else (self._root / run_id).as_uri()
+
     def _can_take_over(self, old: Stored, write: Write) -> bool:
         """The key is in the record's name, which only a disk can change at a stroke."""
         return old.name == write.run.name and (old.detail == write.key or not self.shared)

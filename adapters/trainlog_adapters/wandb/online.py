@@ -182,6 +182,9 @@ class OnlineSink(OfflineSink):
         pages = self.account.shown_pages_url
         return [f"See the runs at {pages}/{quote(self.entity)}/{quote(project)}" for project in projects]
 
+    def link(self, project: str, run_id: str) -> str | None:
+        return f"{self.account.shown_pages_url}/{quote(self.entity)}/{quote(project)}/runs/{quote(run_id)}"
+
     def _project(self, name: str) -> Project:
         return Project(self._client, self.entity, name)
 

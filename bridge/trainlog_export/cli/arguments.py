@@ -61,6 +61,7 @@ def parser() -> argparse.ArgumentParser:
     add("--write-rules", metavar="FILE", help="write only such a file, with an entry for each run")
     add("--jobs", type=int, metavar="N", help="runs to work on at once (default: suits the machine and the tracker)")
     add("--cluster", metavar="ADDRESS", help="let the workers of this Dask scheduler do the work")
+    add("--report", metavar="FILE", help="describe the call in a page (.html) or as data (.json)")
     add("--json", action="store_true", help="print one JSON object a run, and nothing else")
     add("--quiet", action="store_true", help="print errors only")
     add("--debug", action="store_true", help="show where an unexpected error came from")

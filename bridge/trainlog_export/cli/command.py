@@ -16,6 +16,7 @@ from ..pipeline.call import Listener
 from ..results import Result, explain
 from . import summary
 from .terminal import Terminal
+from .wording import counted, printable
 
 
 def run_command(given: dict[str, Any]) -> int:
@@ -45,9 +46,7 @@ def run_command(given: dict[str, Any]) -> int:
 
                 executor = stack.enter_context(cluster(address))
             if options.follow:
-                logging.getLogger(__name__).info(
-                    "Following %s; Ctrl-C ends it.", summary.counted(len(sources), "source")
-                )
+                logging.getLogger(__name__).info("Following %s; Ctrl-C ends it.", counted(len(sources), "source"))
             report = api.run(sources, options, Listener(terminal.begin, terminal.progress, tell), executor)
     except Exception as error:
         if isinstance(error.__cause__, BrokenPipeError):
@@ -59,7 +58,7 @@ def run_command(given: dict[str, Any]) -> int:
         for line in summary.warnings(report):
             terminal.say(line)
         for line in summary.closing_lines(report, options):
-            print(summary.printable(line), file=sys.stderr if as_json else sys.stdout, flush=True)
+            print(printable(line), file=sys.stderr if as_json else sys.stdout, flush=True)
     for line in summary.failures(report):
         terminal.say(line)
     return 0 if all(result.ok for result in report.results) else 1

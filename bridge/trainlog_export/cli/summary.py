@@ -2,32 +2,19 @@
 
 from __future__ import annotations
 
-import os
-import re
-import shlex
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
-from ..assemble.draft import MODIFICATION_TIME
 from ..options import Options
-from ..results import Report, Result
-from ..secrets import text_without_secrets
+from ..report.hints import Hints
+from ..results import PassedOver, Report, Result
+from .decisions import decisions
+from .wording import MOST_ROWS, by_kind, counted, first, printable, short, some
 
-_MOST_ROWS = 12
-_MOST_RENAMES = 4
+_MOST_EXAMPLES = 5
 _MOST_FAILURES = 20
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-
-def printable(text: str) -> str:
-    """A name from a log must not steer the terminal, nor an address show its password."""
-    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text_without_secrets(text))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def update_line(result: Result) -> str:
@@ -36,8 +23,13 @@ def update_line(result: Result) -> str:
 
 
 def warnings(report: Report) -> Iterator[str]:
-    found = [f"warning: {result.source}: {warning}" for result in report.results for warning in result.warnings]
-    yield from _first(found, _MOST_ROWS, "warnings, which --json lists")
+    """A warning that many sources share is told once."""
+    sources: dict[str, list[str]] = defaultdict(list)
+    for result in report.results:
+        for warning in result.warnings:
+            sources[warning].append(result.source)
+    lines = [f"warning: {some(its, 1)}: {warning}" for warning, its in sources.items()]
+    yield from first(lines, MOST_ROWS, "more warnings, which --report lists")
 
 
 def failures(report: Report) -> Iterator[str]:
@@ -46,71 +38,72 @@ def failures(report: Report) -> Iterator[str]:
         yield f"error: {result.source}: {result.error or f'{result.name} differs at the destination:'}"
         yield from (f"  {difference}" for difference in result.differences[: None if len(failed) < 4 else 1])
     if len(failed) > _MOST_FAILURES:
-        yield f"... and {len(failed) - _MOST_FAILURES:,} more errors, which --json lists"
+        yield f"... and {len(failed) - _MOST_FAILURES:,} more errors, which --report lists"
 
 
 def closing_lines(report: Report, options: Options) -> Iterator[str]:
+    """The details first and the outcome last, where it stays on the screen."""
     runs = [result for result in report.results if result.format]
     done = [result for result in runs if result.error is None]
-    if runs and (options.dry_run or len(runs) <= _MOST_ROWS):
+    # A nightly call need not repeat what was decided on all earlier nights.
+    news = [run for run in done if run.action != "unchanged" or len(done) <= MOST_ROWS]
+    if runs and (options.dry_run or len(runs) <= MOST_ROWS):
         yield from _table(runs, options)
         yield ""
-    yield from _joins_and_splits(done, options)
     if options.dry_run:
-        passed = [f"Passed over {each.source}: {each.reason}" for each in report.passed_over]
-        yield from _first(passed, 5 * _MOST_ROWS, "files passed over")
+        yield from (f"Passed over {each.source}: {each.reason}" for each in report.passed_over)
     if runs or any(each.kind != "other" for each in report.assets):
+        details = [
+            *decisions(news, Hints(runs, options)),
+            *_renamed(news, done, options),
+            *_left_out(report, news, options),
+            *(() if options.dry_run else _passed_over(report.passed_over)),
+        ]
+        yield from [*details, ""] if details else ()
         yield _headline(report, options)
         yield from _assets(report.assets)
-        yield from _changes(report, done, options)
-        yield from _guesses(done, options)
         yield from _verification(runs)
         yield from _asset_verification(report.assets)
         yield from () if options.dry_run else report.how_to_view
+    if report.file:
+        yield f"Report: {report.file}"
 
 
-def _joins_and_splits(done: Sequence[Result], options: Options) -> Iterator[str]:
-    """Of the runs that this call wrote. A nightly call need not repeat those of all earlier nights."""
-    runs = [run for run in done if run.action != "unchanged" or len(done) <= _MOST_ROWS]
-    most, again = (5 * _MOST_ROWS, "") if options.dry_run else (_MOST_ROWS, " --replace")
-    if joined := [_joined_line(run) for run in runs if run.joined]:
-        yield from _first(joined, most, "joined runs, which --json lists")
-        yield f"To keep the files of a run apart, export them with --no-join{again}."
-    split = dict.fromkeys(run.source for run in runs if run.split)
-    lines = [f"{_short(source)} holds several trainings; --no-split{again} makes one run of them." for source in split]
-    yield from _first(lines, most, "such files")
-    lines = [
-        f"{run.name} resembles {_short(other)} but is kept apart. If they are one run, export "
-        f"{shlex.join([run.source, os.path.expanduser(other)])} --join{again}"
-        for run in runs
-        for other in run.resembles[:1]
-    ]
-    yield from _first(lines, most if options.dry_run else 3, "runs that resemble others, which --json lists")
-
-
-def _joined_line(run: Result) -> str:
-    files = _first([_short(source) for source in (run.source, *run.joined)], _MOST_RENAMES, "more")
-    return f"{run.name} is joined from {', '.join(files)} ({'; '.join(run.why_joined)})"
-
-
-def _changes(report: Report, done: Sequence[Result], options: Options) -> Iterator[str]:
-    renamed = list({f"{old} -> {new}": None for result in done for old, new in result.renamed.items()})
-    if renamed:
-        yield "Renamed: " + ", ".join(_first(renamed, None if options.dry_run else _MOST_RENAMES, "more"))
-    if skipped := sum((Counter(result.skipped) for result in (*done, *report.assets)), report.skipped):
-        yield f"Left out: {_by_kind(skipped)}"
-    named = [*_assets_left_behind(report.assets), *(f"{run.name}: {line}" for run in done for line in run.left_behind)]
-    lines = [f"Left behind: {line}" for line in named]
-    yield from _first(lines, 5 * _MOST_ROWS if options.dry_run else 5, "more, which --json lists")
-    if losses := sum((Counter(result.losses) for result in done if result.new_points), Counter[str]()):
-        yield f"Limits of the destination: {_by_kind(losses)}"
+def _renamed(news: Sequence[Result], done: Sequence[Result], options: Options) -> Iterator[str]:
+    if renamed := list({f"{old} -> {new}": None for result in news for old, new in result.renamed.items()}):
+        yield f"Renamed: {some(renamed, None if options.dry_run else 3)}"
     changed = {name for result in done for pair in result.renamed.items() for name in pair}
     if done and (unused := [old for old, new in options.rename.items() if changed.isdisjoint([old, new])]):
         yield f"--rename had no effect for {', '.join(unused)}: no run has such a metric."
-    if (passed_over := len(report.passed_over)) and not options.dry_run:
-        yield f"Passed over {counted(passed_over, 'file')} without runs; --dry-run says why."
-    if any(result.action == "deleted" for result in done):
-        yield "Runs that were deleted at the destination stay deleted; --replace brings them back."
+
+
+def _left_out(report: Report, runs: Sequence[Result], options: Options) -> Iterator[str]:
+    if skipped := sum((Counter(result.skipped) for result in (*runs, *report.assets)), report.skipped):
+        yield f"Left out: {by_kind(skipped)}"
+    names: dict[str, list[str]] = defaultdict(list)
+    for run in runs:
+        for what in run.left_behind:
+            names[what].append(run.name)
+    # A dry run shows all. Otherwise what most runs lack comes first, and of that what is quickest to read.
+    ranked = names if options.dry_run else sorted(names, key=lambda what: (-len(names[what]), len(what)))
+    named = [*_assets_left_behind(report.assets), *(f"{some(names[what], 1)}: {what}" for what in ranked)]
+    most = None if options.dry_run else _MOST_EXAMPLES if report.assets else 2
+    yield from first([f"Left behind: {line}" for line in named], most, "more, which --report and --dry-run name")
+    if losses := sum((Counter(result.losses) for result in runs if result.new_points), Counter[str]()):
+        yield f"Limits of the destination: {by_kind(losses)}"
+
+
+def _passed_over(files: Sequence[PassedOver]) -> Iterator[str]:
+    """By reason, without the advice that follows its first sentence."""
+    sources: dict[str, list[str]] = defaultdict(list)
+    for each in files:
+        sources[each.reason.partition(". ")[0].rstrip(".")].append(each.source)
+    if commonest := sorted(sources.items(), key=lambda pair: -len(pair[1])):
+        yield f"Passed over {counted(len(files), 'file')}, which --report and --dry-run name:"
+    for reason, its in commonest[:_MOST_EXAMPLES]:
+        yield f"{len(its):>5,}  {reason} ({'such as ' * (len(its) > 1)}{short(its[0])})"
+    if rest := sum(len(its) for _, its in commonest[_MOST_EXAMPLES:]):
+        yield f"{rest:>5,}  for other reasons"
 
 
 def _assets(assets: Sequence[Result]) -> Iterator[str]:
@@ -119,7 +112,7 @@ def _assets(assets: Sequence[Result]) -> Iterator[str]:
         if each.kind != "other":
             by_action[each.action][each.kind] += 1
     for action, kinds in by_action.items():
-        yield f"Beside the runs, {action}: {_by_kind(kinds)}"
+        yield f"Beside the runs, {action}: {by_kind(kinds)}"
 
 
 def _assets_left_behind(assets: Sequence[Result]) -> Iterator[str]:
@@ -131,27 +124,14 @@ def _assets_left_behind(assets: Sequence[Result]) -> Iterator[str]:
     for each in assets:
         for part in each.left_behind:
             parts[part].append(each)
-    for part, (first, *more) in parts.items():
-        yield f"{first.kind} {first.name}{f' and {len(more):,} more' * bool(more)}: {part}"
+    for part, results in parts.items():
+        yield f"{results[0].kind} {some([each.name for each in results], 1)}: {part}"
 
 
 def _asset_verification(assets: Sequence[Result]) -> Iterator[str]:
     if verified := Counter(each.verified for each in assets if each.verified is not None):
         aside = " What is left behind was not compared." * any(each.not_compared for each in assets)
         yield f"Verified beside the runs: {verified[True]:,} equal to the source, {verified[False]:,} different.{aside}"
-
-
-def _guesses(done: Sequence[Result], options: Options) -> Iterator[str]:
-    for step, count in Counter(result.step for result in done if result.step in ("epoch", "record number")).items():
-        yield f"{counted(count, 'run')} had no step, so the {step} serves as one; --step-key names another field."
-    dated_now = (result for result in done if result.action in ("created", "replaced", "planned"))
-    if undated := [result.name for result in dated_now if result.anchor == MODIFICATION_TIME]:
-        which = f" ({', '.join(_first(undated, 3, 'more'))})" if len(undated) < len(done) else ""
-        flags = f"{'--runs NAME with ' * (len(done) > 1)}--start-time or --end-time"
-        yield (
-            f"{counted(len(undated), 'run')} dated by file modification time alone, which a copy resets{which}. "
-            f"To correct one, add {flags}{'' if options.dry_run else ', and --replace'}."
-        )
 
 
 def _verification(runs: Sequence[Result]) -> Iterator[str]:
@@ -161,17 +141,13 @@ def _verification(runs: Sequence[Result]) -> Iterator[str]:
         yield from (f"Not compared in {counted(count, 'run')}: {what}." for what, count in aside.items())
 
 
-def _short(address: str) -> str:
-    return "/".join(address.split("/")[-2:])
-
-
 def _headline(report: Report, options: Options) -> str:
     runs = [result for result in report.results if result.kind == "run"]
     actions = ", ".join(f"{count:,} {action}" for action, count in Counter(r.action for r in runs).items()) or "none"
     points = counted(sum(result.new_points for result in report.results if result.action != "failed"), "point")
     projects = list(dict.fromkeys(result.project for result in report.results if result.project))
     where = f" to {report.destination}" if report.destination else ""
-    where += f" ({', '.join(_first(projects, 3, 'more'))})" if projects else ""
+    where += f" ({some(projects)})" if projects else ""
     if options.dry_run:
         size = sum(result.artifact_bytes for result in (*runs, *report.assets))
         files = f" and {size / 1e6:,.1f} MB of artifacts" if size else ""
@@ -206,12 +182,3 @@ def _date(seconds: float | None, options: Options) -> str:
         return f"{datetime.fromtimestamp(seconds or 0, options.zone):%Y-%m-%d %H:%M}"
     except (ValueError, OverflowError, OSError):
         return str(seconds)
-
-
-def _by_kind(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{kind} ({count:,})" for kind, count in counts.items())
-
-
-def _first(lines: list[str], most: int | None, rest: str) -> list[str]:
-    shown = lines[:most]
-    return shown + [f"... and {len(lines) - len(shown):,} {rest}"] * (len(lines) > len(shown))

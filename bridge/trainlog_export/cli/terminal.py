@@ -1,4 +1,4 @@
-"""Standard error: one progress bar on long work, and messages above it."""
+"""Standard error: one progress bar on long work if it is a terminal, and messages above it."""
 
 from __future__ import annotations
 
@@ -8,18 +8,16 @@ import threading
 import time
 from typing import Any
 
-from .summary import counted, printable
+from .wording import counted, printable
 
 _LAYOUT = "{percentage:3.0f}%|{bar}| {desc} [{elapsed}<{remaining}]"
+_FIRST_DRAWN, _REDRAWN = 0.7, 0.2
 
 
 class Terminal(logging.Handler):
     def __init__(self, show_bar: bool) -> None:
         super().__init__()
-        # In a file, every redrawing stays.
-        self._first_drawn = 0.7 if sys.stderr.isatty() else 2
-        self._redrawn = 0.2 if sys.stderr.isatty() else 15
-        self._show_bar = show_bar
+        self._show_bar = show_bar and sys.stderr.isatty()
         self._drawing: threading.Thread | None = None
         self._ended = threading.Event()
         self._bar: Any = None
@@ -38,7 +36,7 @@ class Terminal(logging.Handler):
         self._done += size
 
     def _draw(self, size: int, began: float) -> None:
-        if self._ended.wait(self._first_drawn):
+        if self._ended.wait(_FIRST_DRAWN):
             return
         from tqdm import tqdm
 
@@ -47,7 +45,7 @@ class Terminal(logging.Handler):
             while not self._ended.is_set():
                 self._bar.n = min(self._done, size)
                 self._bar.set_description_str(counted(self.runs, "run"))
-                self._ended.wait(self._redrawn)
+                self._ended.wait(_REDRAWN)
         self._bar = None
 
     def end(self) -> None:

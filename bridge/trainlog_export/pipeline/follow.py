@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from threading import Event
@@ -14,7 +14,7 @@ from ..assemble.read import read_item, without_unfinished
 from ..discover.entry import Entry
 from ..files import is_local
 from ..model import Run
-from ..results import Result
+from ..results import PassedOver, Result
 from ..source import Reading
 from .batches import Batch, Problem, batches, read_batch
 from .call import Call
@@ -55,12 +55,14 @@ class Follower:
         if call.exporter.catalog:
             call.exporter.catalog.as_written = {}
 
-    def follow(self, stop: Event) -> None:
+    def follow(self, stop: Event, after_pass: Callable[[], object] = lambda: None) -> None:
         """Until Ctrl-C or `stop`. A last pass then takes what was written meanwhile, and ends the runs."""
         pause = self._export_changes(is_last=False)
         try:
+            after_pass()
             while not stop.wait(pause):
                 pause = self._export_changes(is_last=False)
+                after_pass()
         except KeyboardInterrupt:
             pass
         self._export_changes(is_last=True)
@@ -78,6 +80,8 @@ class Follower:
         due = {each.batch.entries[0].item.address for each in fresh.values()}
         for problem in findings.problems:
             self._report(problem)
+        problems = [*findings.problems, *(problem for each in self._surveyed.values() for problem in each.problems)]
+        call.report.passed_over = [problem for problem in problems if isinstance(problem, PassedOver)]
         if due:
             call.listener.begin(sum(batch.size for batch in changed.values()))
             surveyed = list(self._surveyed.values())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -11,8 +11,9 @@ from ..assemble.origin import Drawback
 from ..metric_names import is_loss
 from ..model import Floats, Run
 from ..points import main_metric, per_layout
-from ..results import Action, Result
+from ..results import Action, Background, Result
 from ..secrets import text_without_secrets
+from .curves import main_curves
 from .plan import Plan
 
 _BARS = "▁▂▃▄▅▆▇█"
@@ -31,6 +32,7 @@ def result_of(draft: Draft, plan: Plan) -> Result:
     if result.time != mark.time and not draft.fingerprint.leader.rank & Drawback.COPY:
         result.time, result.anchor = mark.time, None
     result.warnings += plan.warnings
+    result.background = replace(result.background, choices={**result.background.choices, **mark.choices})
     return result
 
 
@@ -64,6 +66,12 @@ def described(draft: Draft, run: Run, action: Action) -> Result:
         split=f"training {number + 1} of {draft.trainings} in its file" if draft.trainings > 1 else None,
         left_behind=list(dict.fromkeys(run.left_behind)),
         artifact_versions=[asdict(each) | {"aliases": list(each.aliases)} for each in run.artifact_versions],
+        background=Background(
+            main_curves(run.metrics, main) if main and draft.options.report else (),
+            # A tracker's run brings its project along; that of a log may come from a layout.
+            {"project": draft.options.project or (None if draft.run.id else draft.run.project)},
+            {draft.run.name, *(origin.name for origin in draft.fingerprint.origins)},
+        ),
     )
 
 

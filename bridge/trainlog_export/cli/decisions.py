@@ -1,0 +1,91 @@
+"""The closing lines on what was joined, split and guessed, each with a command that overrules it for one run."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from ..identity.rule import Reason
+from ..report.concerns import is_dated_by_file
+from ..report.hints import Hints
+from ..results import Result
+from .wording import MOST_ROWS, counted, first, short, some
+
+_STRENGTHS = {reason.value: reason.strength for reason in Reason if reason is not Reason.SUPPLEMENT}
+_MOST_TRIED = 200
+
+
+def decisions(runs: Sequence[Result], hints: Hints) -> Iterator[str]:
+    if joined := [run for run in runs if run.joined]:
+        yield from _joins(joined)
+        # A run's checkpoints stay together whatever is given.
+        loose = [run for run in joined if _weakest_reason(run) not in (Reason.ID.value, Reason.PLACE.value)]
+        yield from _hint("To keep the files of {} apart:", loose, hints.take_apart)
+    if split := {run.source: run for run in runs if run.split}:
+        files = some([short(source) for source in split])
+        yield f"Split into runs, as {'it' if len(split) == 1 else 'each'} holds several trainings: {files}."
+        yield from _hint("To make one run of the file of {}:", split.values(), hints.unsplit)
+    if alike := [run for run in runs if run.resembles]:
+        lines = [f"{run.name} resembles {short(run.resembles[0])} but is kept apart." for run in alike]
+        yield from first(lines, 3, "more runs that resemble others, which --report lists")
+        yield from _hint("If {} and the run that it resembles are one:", alike, hints.join)
+    yield from _guesses(runs, hints)
+    if deleted := [run for run in runs if run.action == "deleted"]:
+        yield f"Runs that were deleted at the destination stay deleted: {_names(deleted)}."
+        otherwise = "  To bring one back, choose it with --runs and add --replace."
+        yield from list(_hint("To bring {} back:", deleted, hints.bring_back)) or [otherwise]
+
+
+def _guesses(runs: Sequence[Result], hints: Hints) -> Iterator[str]:
+    for step in ("epoch", "record number"):
+        if stepless := [run for run in runs if run.step == step]:
+            yield f"{counted(len(stepless), 'run')} had no step, so the {step} serves as one: {_names(stepless)}."
+    if undated := [run for run in runs if run.action in ("created", "replaced", "planned") and is_dated_by_file(run)]:
+        count = counted(len(undated), "run")
+        yield f"{count} dated by file modification time alone, which a copy resets: {_names(undated)}."
+        yield from _hint("To correct {}, put its real start into:", undated, hints.redate)
+
+
+def _joins(runs: Sequence[Result]) -> Iterator[str]:
+    """Every join, in few lines: runs that were made in the same way share one. More runs are told less exactly."""
+    ways: list[Callable[[Result], str]] = [
+        lambda run: _files(map(os.path.basename, (run.source, *run.joined))),
+        lambda run: ", ".join(dict.fromkeys(map(_without_numbers, (run.source, *run.joined)))),
+        lambda run: "several files",
+    ]
+    for way in ways:
+        groups: dict[str, list[Result]] = defaultdict(list)
+        for run in runs:
+            groups[f"{way(run)} ({_weakest_reason(run)})"].append(run)
+        if len(groups) <= MOST_ROWS:
+            break
+    for how, group in groups.items():
+        yield f"{_names(group)} {'are each' if group[1:] else 'is'} joined from {how}"
+
+
+def _files(names: Iterable[str]) -> str:
+    return ", ".join(name + f" x{count}" * (count > 1) for name, count in Counter(names).items())
+
+
+def _without_numbers(address: str) -> str:
+    return re.sub(r"\d[\d._-]*\d|\d", "*", os.path.basename(address))
+
+
+def _weakest_reason(run: Result) -> str:
+    """The one to doubt first."""
+    return min(run.why_joined, key=lambda reason: _STRENGTHS.get(reason, 1), default="one run")
+
+
+def _names(runs: Sequence[Result]) -> str:
+    return some([run.name for run in runs])
+
+
+def _hint(purpose: str, runs: Iterable[Result], command_for: Callable[[Result], str | None]) -> Iterator[str]:
+    """For the run whose command is shortest. The report has one for each run."""
+    offered = [(command, run.name) for run in list(runs)[:_MOST_TRIED] if (command := command_for(run))]
+    if offered:
+        command, name = min(offered, key=lambda pair: len(pair[0]))
+        yield f"  {purpose.format(name)}"
+        yield f"    {command}"
