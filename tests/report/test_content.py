@@ -71,6 +71,14 @@ def test_what_belongs_to_no_run_is_shown_once_and_without_secrets():
     assert "hunter2" not in json.dumps(content)
 
 
+def test_undoing_is_reported_without_advice_on_the_removed_runs():
+    write("bert.jsonl", jsonl(curve(range(9))))
+    export("bert.jsonl", "tensorboard")
+    export("bert.jsonl", "tensorboard", undo=True, report="report.json")
+    (run,) = reported()["runs"]
+    assert (run["action"], run["concerns"], run["commands"], run["link"]) == ("removed", [], {}, None)
+
+
 @pytest.mark.parametrize("path", ["report.pdf", "", "nowhere/report.html", "folder.html", "log.json", "s3://b/r.html"])
 def test_a_bad_path_is_refused_before_any_work(path):
     log = write("log.json", jsonl(curve(range(3))))

@@ -20,9 +20,7 @@ _MOST_TRIED = 200
 def decisions(runs: Sequence[Result], hints: Hints) -> Iterator[str]:
     if joined := [run for run in runs if run.joined]:
         yield from _joins(joined)
-        # A run's checkpoints stay together whatever is given.
-        loose = [run for run in joined if _weakest_reason(run) not in (Reason.ID.value, Reason.PLACE.value)]
-        yield from _hint("To keep the files of {} apart:", loose, hints.take_apart)
+        yield from _hint("To keep the files of {} apart:", joined, hints.take_apart)
     if split := {run.source: run for run in runs if run.split}:
         files = some([short(source) for source in split])
         yield f"Split into runs, as {'it' if len(split) == 1 else 'each'} holds several trainings: {files}."

@@ -59,12 +59,12 @@ def closing_lines(report: Report, options: Options) -> Iterator[str]:
             *_left_out(report, news, options),
             *(() if options.dry_run else _passed_over(report.passed_over)),
         ]
-        yield from [*details, ""] if details else ()
+        yield from [*details, ""] if details and not options.undo else ()
         yield _headline(report, options)
         yield from _assets(report.assets)
         yield from _verification(runs)
         yield from _asset_verification(report.assets)
-        yield from () if options.dry_run else report.how_to_view
+        yield from () if options.dry_run or options.undo else report.how_to_view
     if report.file:
         yield f"Report: {report.file}"
 
@@ -146,8 +146,10 @@ def _headline(report: Report, options: Options) -> str:
     actions = ", ".join(f"{count:,} {action}" for action, count in Counter(r.action for r in runs).items()) or "none"
     points = counted(sum(result.new_points for result in report.results if result.action != "failed"), "point")
     projects = list(dict.fromkeys(result.project for result in report.results if result.project))
-    where = f" to {report.destination}" if report.destination else ""
+    where = f" {'in' if options.undo else 'to'} {report.destination}" if report.destination else ""
     where += f" ({some(projects)})" if projects else ""
+    if options.undo:
+        return f"Runs{where}: {actions}." + " Nothing was removed." * options.dry_run
     if options.dry_run:
         size = sum(result.artifact_bytes for result in (*runs, *report.assets))
         files = f" and {size / 1e6:,.1f} MB of artifacts" if size else ""

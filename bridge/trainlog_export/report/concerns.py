@@ -16,8 +16,8 @@ class Concern(NamedTuple):
     detail: str
 
 
-def concerns(result: Result) -> Iterator[Concern]:
-    """The gravest first."""
+def concerns(result: Result, is_undone: bool = False) -> Iterator[Concern]:
+    """The gravest first. How a run was read no longer matters when it is being removed."""
     if result.verified is False:
         yield Concern("problem", "Differs from the source", "; ".join(result.differences))
     if result.action == "conflict":
@@ -26,6 +26,11 @@ def concerns(result: Result) -> Iterator[Concern]:
         yield Concern("problem", "Failed", result.error or "")
     if result.action in ("deleted", "kept"):
         yield Concern("doubt", f"{result.action.capitalize()} at the destination", result.reason)
+    if not is_undone:
+        yield from _doubts_of_reading(result)
+
+
+def _doubts_of_reading(result: Result) -> Iterator[Concern]:
     for warning in result.warnings:
         yield Concern("doubt", "Has a warning", warning)
     if result.resembles:

@@ -32,7 +32,7 @@ def content_of(
     )
 
     def gravest_first(results: Sequence[Result]) -> Iterator[tuple[Result, dict[str, Any]]]:
-        found = [(result, list(concerns(result))) for result in results]
+        found = [(result, list(concerns(result, options.undo))) for result in results]
         for result, its in sorted(found, key=lambda pair: weight(pair[1]), reverse=True):
             yield result, _cleaned(result.as_dict() | {"concerns": [each._asdict() for each in its]})
 
@@ -42,10 +42,11 @@ def content_of(
         "written": time.time(),
         "state": state,
         "dry_run": options.dry_run,
+        "undo": options.undo,
         "sources": list(sources),
         "to": options.to,
         "destination": report.destination,
-        "how_to_view": [] if options.dry_run else list(report.how_to_view),
+        "how_to_view": [] if options.dry_run or options.undo else list(report.how_to_view),
     }
     rest = {
         "left_behind": list(_left_behind([*others, *runs])),
@@ -54,7 +55,7 @@ def content_of(
     }
     drawn = [
         fields
-        | _cleaned({"link": link(run), "commands": _commands(run, hints)})
+        | _cleaned({"link": link(run), "commands": {} if options.undo else _commands(run, hints)})
         | {"curves": [_as_values(thinned(curve, most)) for curve in run.background.curves]}
         for run, fields in gravest_first(runs)
     ]

@@ -14,9 +14,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
+from ..identity.rule import Reason
 from ..options import READING, SHAPING, Options, flag
 from ..results import Result
 from ..sink import command_line
+
+_BEYOND_DOUBT = {reason.value for reason in (Reason.ASKED, Reason.ID, Reason.PLACE)}
+"""Joins that the user asked for, or that `--no-join` leaves as they are."""
 
 
 class Hints:
@@ -24,7 +28,7 @@ class Hints:
 
     def __init__(self, results: Iterable[Result], options: Options) -> None:
         self._options, self._folder, self._program = options, os.getcwd() + os.sep, command_line("trainlog-export")
-        self._is_filtered = bool(options.runs or options.since)
+        self._is_filtered = bool(options.runs or options.since or options.skip or options.rules)
         """If so, a file may hold runs that have no result."""
         self._readers: dict[str, list[Result]] = defaultdict(list)
         for result in results:
@@ -42,7 +46,8 @@ class Hints:
         return self._for_one(run, [])
 
     def take_apart(self, run: Result) -> str | None:
-        return self._command([run], ["--no-join"]) if self._have_files_alone([run]) else None
+        is_open = not _BEYOND_DOUBT.issuperset(run.why_joined)
+        return self._command([run], ["--no-join"]) if is_open and self._have_files_alone([run]) else None
 
     def unsplit(self, run: Result) -> str | None:
         parts = self._readers[run.source]
@@ -73,9 +78,10 @@ class Hints:
             return None
         options, chosen = self._options, runs[0].background.choices
         overruled = {each.removeprefix("--").removeprefix("no-") for each in flags}
-        choices = {name: chosen[name] for name in (*SHAPING, *READING) if name in chosen and name not in overruled}
+        repeated = [name for name in (*SHAPING, *READING, "attach", "artifacts") if name not in overruled]
+        choices = {name: chosen.get(name) for name in repeated}
         where = {"to": options.to, "dest": options.dest, "project": chosen.get("project")}
-        modes = {"entity": options.entity, "offline": options.offline or None, "artifacts": options.artifacts and None}
+        modes = {"entity": options.entity, "offline": options.offline or None}
         closing = ["--replace"] * any(run.id for run in runs) + ["--dry-run"] * options.dry_run
         arguments = [*map(self._near, files), *_as_flags(where | modes | choices), *flags, *closing]
         return f"{self._program} {shlex.join(arguments)}"

@@ -68,8 +68,7 @@ def described(draft: Draft, run: Run, action: Action) -> Result:
         artifact_versions=[asdict(each) | {"aliases": list(each.aliases)} for each in run.artifact_versions],
         background=Background(
             main_curves(run.metrics, main) if main and draft.options.report else (),
-            # A tracker's run brings its project along; that of a log may come from a layout.
-            {"project": draft.options.project or (None if draft.run.id else draft.run.project)},
+            {"project": draft.options.project} | ({} if draft.options.artifacts else {"artifacts": False}),
             {draft.run.name, *(origin.name for origin in draft.fingerprint.origins)},
         ),
     )

@@ -25,13 +25,14 @@ const verdict = ({ verified }) => (verified === null ? "" : verified ? "equal" :
 
 function heading() {
   const tracker = TRACKERS.get(report.to) ?? report.to;
-  document.title = (report.dry_run ? "Dry run" : "Export") + (tracker ? ` ${report.dry_run ? "for" : "to"} ${tracker}` : "");
+  const task = report.undo ? `Removal from ${tracker}` : tracker ? `Export to ${tracker}` : "Runs found";
+  document.title = task + (report.dry_run ? " (dry run)" : "");
   const [level, state] = STATES[report.state] ?? [];
   const sources = report.sources.slice(0, 3).join(", ") + (report.sources[3] ? ` and ${whole(report.sources.length - 3)} more` : "");
   return [
     html("h1", {}, document.title),
     html("p", { class: "quiet" }, "From ", html("code", {}, sources), report.destination && [" to ", html("code", {}, report.destination)], `, ${date(report.written)}.`),
-    report.dry_run && html("p", { class: "note" }, "Nothing was written. This page shows what would happen."),
+    report.dry_run && html("p", { class: "note" }, "Nothing was changed. This page shows what would happen."),
     state && html("p", { class: `note ${level}` }, state),
   ];
 }
@@ -46,15 +47,18 @@ function totals() {
   const problems = sum([...runs, ...others], (each) => each.concerns[0]?.level === "problem");
   const doubts = sum([...runs, ...others], (each) => each.concerns[0]?.level === "doubt");
   const checked = different ? `${whole(different)} different` : `equal to the source${inPart ? `; in ${whole(inPart)}, not all was compared` : ""}`;
+  const ofRuns = tile("Runs", whole(runs.length), actions.join(", "));
+  const ofProblems = tile("Problems", whole(problems), `and ${whole(doubts)} worth a check`, problems ? "problem" : "good");
+  if (report.undo) return html("div", { class: "tiles" }, ofRuns, ofProblems);
   return html(
     "div",
     { class: "tiles" },
-    tile("Runs", whole(runs.length), actions.join(", ")),
+    ofRuns,
     tile(report.dry_run ? "Points to write" : "Points written", whole(points), `of ${whole(sum(runs, (run) => run.points))} in these runs`),
     equal + different
       ? tile("Verified", `${whole(equal)} of ${whole(runs.length)}`, checked, different ? "problem" : "good")
       : tile("Verified", "No", "no run was read back"),
-    tile("Problems", whole(problems), doubts ? `and ${whole(doubts)} worth a check` : "nothing else to check", problems ? "problem" : "good"),
+    ofProblems,
     tile("Not taken", whole(report.left_behind.length + report.passed_over.length), [
       `${counted(report.left_behind.length, "item")} left behind, ${counted(report.passed_over.length, "file")} passed over`,
     ]),
@@ -165,4 +169,4 @@ function footer() {
 }
 
 const tables = [[runsTable(), "run"], [othersTable(), "item"]].filter(([table]) => table.rows.length);
-filled(document.querySelector("main"), {}, [heading(), totals(), needsALook(tables), tables.map(([table]) => table.element), notTaken(), footer()]);
+filled(document.querySelector("main"), {}, [heading(), totals(), needsALook(tables), tables.map(([table]) => table.element), !report.undo && notTaken(), footer()]);
