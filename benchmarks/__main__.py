@@ -6,13 +6,14 @@ from pathlib import Path
 
 from tests.support.environment import keep_trackers_quiet
 
-from . import against_peers, following, other_trackers, overheads, throughput
+from . import against_peers, following, matching, other_trackers, overheads, throughput
 from .measure import ROOT
 
 TABLES = {
     "peers": against_peers,
     "overheads": overheads,
     "throughput": throughput,
+    "matching": matching,
     "follow": following,
     "trackers": other_trackers,
 }
