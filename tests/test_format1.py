@@ -108,6 +108,19 @@ def test_a_released_run_is_continued_but_not_taken_over(kind, destination, relea
     assert list(outcomes("logs/rainbow", destination).values()) == [("created", True)]
 
 
+def test_replace_parts_the_runs_that_the_release_merged(released):
+    write("logs/dqn_cartpole.jsonl", jsonl(curve(range(1, 9))))
+    write("logs/dqn_pong.jsonl", jsonl(curve(range(9, 20), 5)))
+    write("teamA/bert/log.jsonl", jsonl(curve(range(1, 9), 2)), LAST_YEAR - 10**8)
+    write("teamB/bert/log.jsonl", jsonl(curve(range(9, 20), 3)))
+    call = {"to": "tensorboard", "dest": "board"}
+    released(*({"sources": source, **call} for source in ("logs", "teamA", "teamB")))
+    assert [run.points for run in read("board")] == [19, 19]
+    assert sum(each.new_points for each in export(["logs", "teamA", "teamB"], **call)) == 0
+    export(["logs", "teamA", "teamB"], **call, replace=True)
+    assert sorted(run.points for run in read("board")) == [8, 8, 11, 11]
+
+
 def test_a_released_export_is_still_its_original_as_a_source(released):
     write_logs(0)
     shutil.rmtree("logs/b/same")  # the release took two equal exports for one

@@ -68,7 +68,7 @@ def _by_distinctive_points(
         return Reason.FOLDER
     if evidence.differing_params:
         return None
-    if _share_name(a, b):
+    if share_name(a, b):
         return Reason.NAME
     if written_differently(a, b):
         return Reason.WRITING
@@ -82,7 +82,7 @@ def _by_common_points(a: Fingerprint, b: Fingerprint, evidence: Evidence) -> Rea
         return Reason.PLACE
     if _share_folder(a, b) and (evidence.identical or written_differently(a, b)):
         return Reason.FOLDER
-    return Reason.NAME if evidence.identical and _share_name(a, b) else None
+    return Reason.NAME if evidence.identical and share_name(a, b) else None
 
 
 def may_be_same(a: Fingerprint, b: Fingerprint, has_moved: Callable[[], bool] = lambda: False) -> bool:
@@ -117,7 +117,7 @@ def share_place(a: Fingerprint, b: Fingerprint) -> bool:
     return any(ours.place and ours.place == theirs.place for ours in a.origins for theirs in b.origins)
 
 
-def _share_name(a: Fingerprint, b: Fingerprint) -> bool:
+def share_name(a: Fingerprint, b: Fingerprint) -> bool:
     return any(ours.name == theirs.name for ours in a.origins for theirs in b.origins)
 
 

@@ -62,7 +62,7 @@ class Exporter:
             runs, problems = named_runs(task, self.catalog, progress)
             yield from problems
             taken: dict[str, list[Draft]] = defaultdict(list)
-            at_hand = {origin.place for run in runs for origin in run.draft.fingerprint.origins}
+            at_hand = [run.draft for run in runs if run.is_chosen(run.name)]
             for run in runs:
                 share = Share(task.size / len(runs), progress)
                 waiting += self._send(run, taken, at_hand, share)
@@ -73,7 +73,7 @@ class Exporter:
                 waiting = []
         yield from self._conclude(waiting)
 
-    def _send(self, run: Named, taken: dict[str, list[Draft]], at_hand: set[str], share: Share) -> list[_Sent]:
+    def _send(self, run: Named, taken: dict[str, list[Draft]], at_hand: list[Draft], share: Share) -> list[_Sent]:
         try:
             sent = with_retries(lambda: self._try_to_send(run, taken, at_hand, share), self.refresh, run.name)
         except Exception as error:
@@ -84,7 +84,9 @@ class Exporter:
             sent[0].again = lambda: (self._send(run, defaultdict(list), at_hand, share) or sent)[0]
         return sent
 
-    def _try_to_send(self, run: Named, taken: dict[str, list[Draft]], at_hand: set[str], share: Share) -> list[_Sent]:
+    def _try_to_send(
+        self, run: Named, taken: dict[str, list[Draft]], at_hand: list[Draft], share: Share
+    ) -> list[_Sent]:
         draft, catalog = run.draft, self.catalog
         if not catalog:
             planned = plan(draft, [], run.name, Limits())

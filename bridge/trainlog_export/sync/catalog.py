@@ -60,7 +60,7 @@ class Project:
         self._indexed.discard(key)
 
     def refresh(self) -> None:
-        self._found, self._is_listed = {}, False
+        self._found, self._damaged, self._is_listed = {}, {}, False
 
     def listed(self) -> Project:
         for key in () if self._is_listed else [key for key in self.sink.keys(self.name) if key not in self._indexed]:

@@ -50,6 +50,7 @@ class Match:
     """The source begins with all the points that the mark was made from."""
     side: Side | None = None
     """None if nothing needed to be read back."""
+    is_same_file: bool = False
     has_moved: bool = False
     leftovers: tuple[Known, ...] = ()
 
@@ -207,7 +208,7 @@ class Matcher:
         if not known.stored.complete and evidence.shared in ("none", "not distinctive"):
             # Its points may not have arrived, so the mark stands in for them.
             evidence = replace(from_fingerprints(ours, theirs), differing_params=evidence.differing_params)
-        match = Match(known, None, _contains(draft.run, theirs), side)
+        match = Match(known, None, _contains(draft.run, theirs), side, is_same_file)
         is_unlike = evidence.shared in ("none", "disagree") and not evidence.differing_params and not match.contains
         is_reread = is_same_file and (
             changed_choices(draft.options, mark, READING) or (is_unlike and _was_young(draft, mark))
@@ -237,7 +238,8 @@ class Matcher:
         )
         if match.side or known.stored.deleted or is_current:
             return match
-        return replace(match, side=side_by_side(draft, mark, self.read(self.project, known), self.project.sink.limits))
+        side = side_by_side(draft, mark, self.read(self.project, known), self.project.sink.limits)
+        return replace(match, side=side, is_same_file=_is_same_file(draft, mark))
 
 
 def _is_at_home(draft: Draft, match: Match) -> bool:

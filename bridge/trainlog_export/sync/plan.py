@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 from ..adapt.adapted import PROVENANCE, Adapted, adapt
 from ..adapt.choices import check_any_left
 from ..adapt.names import allowed_name
 from ..assemble.draft import Draft
 from ..assemble.timing import span_of
-from ..identity.rule import Reason, share_place
+from ..identity.rule import Reason, share_name, share_place
 from ..model import Run
 from ..options import DATING, DESCRIBING, READING, SHAPING, Options, flag, shown
 from ..results import Action
@@ -20,7 +22,9 @@ from .catalog import Known, copy_name
 from .description import digest_of, digests_of, fields_of, redescribed
 from .extension import Extension, extension, has_all_points
 from .mark import Mark, details_digest, key_of, times_checksum
-from .match import Match, changed_choices, is_same_export, options_for
+from .match import Match, changed_choices, is_same_export, options_for, side_by_side
+
+_READ_ANEW = "its file is now read another way, and the stored run has points from other files too. Delete that run."
 
 
 @dataclass(frozen=True)
@@ -47,15 +51,15 @@ class Plan:
     warnings: tuple[str, ...] = ()
 
 
-def plan(draft: Draft, matches: Sequence[Match], name: str, limits: Limits, at_hand: Collection[str] = ()) -> Plan:
-    """`name` is free for the run, should it need one. `at_hand` are the places of the sources related to it."""
+def plan(draft: Draft, matches: Sequence[Match], name: str, limits: Limits, at_hand: Sequence[Draft] = ()) -> Plan:
+    """`name` is free for the run, should it need one. `at_hand` are the chosen sources of its task."""
     if not matches:
         return _written_anew(draft, draft.options, name, limits)
     match, options = matches[0], draft.options
     known, mark = match.known, match.known.mark
     parts = [each for each in matches if each is match or share_place(draft.fingerprint, each.known.mark.fingerprint)]
     conflicts = _conflicts(draft, match)
-    if options.replace and (known.stored.deleted or all(_can_replace(draft, each, at_hand) for each in parts)):
+    if options.replace and (known.stored.deleted or all(_can_replace(draft, each, at_hand, limits) for each in parts)):
         return _replacement(draft, parts, name, limits, "--replace was given")
     if known.stored.deleted:
         return _left_alone(draft, match, limits, "deleted", "it was deleted at the destination")
@@ -63,12 +67,16 @@ def plan(draft: Draft, matches: Sequence[Match], name: str, limits: Limits, at_h
         changes = "; ".join(
             f"{flag(n)} was {shown(n, mark.choices)}, now {shown(n, options.choices)}" for n in conflicts
         )
-        advice = "Run once" if _can_replace(draft, match, at_hand) else "Give all of the run's files, and run once"
+        advice = (
+            "Run once" if _can_replace(draft, match, at_hand, limits) else "Give all of the run's files, and run once"
+        )
         flags = shlex.join(["--runs", known.stored.name, "--replace"])
         reason = f"already exported with other options ({changes}). {advice} with {flags} to apply the new ones."
         return _left_alone(draft, match, limits, "conflict", reason)
     if _is_understood_anew(draft, match):
         return _replacement(draft, [match], name, limits, "its file is now read another way")
+    if match.reason is None:
+        return _left_alone(draft, match, limits, "conflict", _READ_ANEW)
     if not match.side:
         return _left_alone(draft, match, limits, "unchanged", "the destination has all of it")
     return _change(draft, matches, name, limits)
@@ -203,27 +211,31 @@ def _conflicts(draft: Draft, match: Match) -> list[str]:
     return [name for name in changed if name in (*draft.options.choices, *draft.options.unset) or match.reason is None]
 
 
-def _can_replace(draft: Draft, match: Match, at_hand: Collection[str]) -> bool:
-    """Whether no point is lost: a part of a run never replaces the whole."""
-    mark = match.known.mark
-    if match.reason is None or changed_choices(draft.options, mark, READING):
-        return all(origin.place in at_hand for origin in mark.fingerprint.origins if origin.place) or has_all_points(
-            draft, match
-        )
-    return has_all_points(draft, match)
+def _can_replace(draft: Draft, match: Match, at_hand: Sequence[Draft], limits: Limits) -> bool:
+    """Whether no point is lost: a part of a run replaces the whole only if the other parts are exported too."""
+    mark, side = match.known.mark, match.side
+    is_read_anew = match.reason is None or changed_choices(draft.options, mark, READING)
+    if is_read_anew and match.is_same_file and len(mark.fingerprint.origins) == 1 and not mark.has_more:
+        return True
+    if has_all_points(draft, match) or not side:
+        return has_all_points(draft, match)
+    theirs = mark.fingerprint
+    is_covered = {key: np.zeros(len(series), bool) for key, series in side.comparison.right.items()}
+    for part in (
+        each for each in at_hand if share_place(each.fingerprint, theirs) or share_name(each.fingerprint, theirs)
+    ):
+        for key, pair in side_by_side(part, mark, side.have, limits).comparison.pairs.items():
+            is_covered[key][pair.right] = True
+    return match.known.stored.complete and all(each.all() for each in is_covered.values())
 
 
 def _is_understood_anew(draft: Draft, match: Match) -> bool:
     """A log's first lines may not show which counter is its step, or whose it is and so what its metrics are called."""
-    theirs, ours = match.known.mark.fingerprint, draft.fingerprint
-    formats = [each.leader.writing.partition(" ")[0] for each in (ours, theirs)]
-    is_one_file = len(theirs.origins) == len(ours.origins) == 1 and ours.leader.address == theirs.leader.address
-    is_young = match.contains and match.known.mark.opening != draft.opening and not match.known.mark.has_more
-    has_other_names = bool(match.side and any(old != new for old, new in match.side.comparison.names.items()))
-    is_same_kind = ours.leader.writing.partition(" ")[2] == theirs.leader.writing.partition(" ")[2]
-    return match.reason is None or (
-        is_one_file and is_young and is_same_kind and formats[0] != formats[1] and has_other_names
-    )
+    ours, theirs = draft.fingerprint, match.known.mark.fingerprint
+    if len(ours.origins) > 1 or len(theirs.origins) > 1 or match.known.mark.has_more or not match.is_same_file:
+        return False
+    has_other_names = match.side and any(old != new for old, new in match.side.comparison.names.items())
+    return match.reason is None or bool(has_other_names and ours.leader.writing != theirs.leader.writing)
 
 
 def _is_twin(other: Match, first: Match) -> bool:
