@@ -25,7 +25,8 @@ from trainlog_export import export
 
 NAME = "cats"
 NOT_IN_FILES = ("evaluation dataset", "linked traces")
-WRITES_PER_KILL = int(os.environ.get("TRAINLOG_TEST_WRITES_PER_KILL", 12))
+WRITES_PER_KILL = 12
+thorough = pytest.mark.skipif(not os.environ.get("TRAINLOG_TEST_THOROUGH"), reason="slow; set TRAINLOG_TEST_THOROUGH=1")
 
 
 def migrate(source, dest, **options):
@@ -121,6 +122,7 @@ def test_everything_goes_through_every_kind_of_store(filled, source, tmp_path):
     assert results["run inputs", "train"].left_behind == ["its links to traces (a file store has none)"]
 
 
+@thorough
 def test_a_server_on_a_file_store_takes_all_that_it_can_hold(filled, file_server, sqlite):
     results = migrate_twice(filled[0], file_server)
     expected = without(in_files(filled[1]), "ids") | {"model metrics": []}
@@ -130,10 +132,12 @@ def test_a_server_on_a_file_store_takes_all_that_it_can_hold(filled, file_server
     assert registry_at(sqlite).get_model_version_by_alias(f"{NAME}-model", "older").version == 3
 
 
+@thorough
 def test_postgres_keeps_every_id_and_gives_everything_back(filled, sqlite):
     with postgres_database() as postgres:
         assert problems(migrate(filled[0], postgres, verify=True)) == {}
-        assert problems(migrate(postgres, sqlite, verify=True)) == {}
+        back = export(postgres, "mlflow", sqlite, verify=True, jobs=1)
+        assert {(each.action, each.verified) for each in (*back, *back.assets)} == {("created", True)}
     shutil.rmtree("mlflow-artifacts")
     assert used(sqlite) == filled[1]
     times = [
@@ -177,7 +181,7 @@ def killed_after(writes, source, dest):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-@pytest.mark.parametrize("kind", ["sqlite", "folder", "server"])
+@pytest.mark.parametrize("kind", ["folder", *(pytest.param(kind, marks=thorough) for kind in ("sqlite", "server"))])
 def test_after_kills_all_along_the_way_everything_is_there_once(request, kind, filled, tmp_path):
     dest, chance, kills = request.getfixturevalue(kind), random.Random(kind), 0
     plain = shutil.copytree(filled[0], tmp_path / "plain")
@@ -192,7 +196,7 @@ def test_after_kills_all_along_the_way_everything_is_there_once(request, kind, f
     assert kills > 2
 
 
-@pytest.mark.parametrize("kind", ["sqlite", "folder"])
+@pytest.mark.parametrize("kind", ["sqlite", pytest.param("folder", marks=thorough)])
 def test_changes_follow_and_what_others_set_stays(request, kind, source):
     dest, model = request.getfixturevalue(kind), f"{NAME}-model"
     migrate(source, dest)
@@ -266,6 +270,7 @@ def test_verify_sees_a_damaged_model_and_a_lost_span(filled, sqlite, tmp_path):
     }
 
 
+@thorough
 def test_replaced_runs_and_a_second_copy_keep_their_models(filled, sqlite):
     migrate(filled[0], sqlite)
     assert problems(migrate(filled[0], sqlite, replace=True, verify=True)) == {}
@@ -280,6 +285,7 @@ def test_replaced_runs_and_a_second_copy_keep_their_models(filled, sqlite):
     assert used(sqlite) == replaced
 
 
+@thorough
 def test_a_store_exported_into_itself_or_back_stays_as_it_is(source, sqlite):
     migrate(source, sqlite)
     before = files_in(source.parent)
@@ -335,6 +341,7 @@ client.set_registered_model_alias("old", "best", "1")
 """
 
 
+@thorough
 @pytest.mark.parametrize("python", OLD_PYTHONS)
 def test_an_older_database_gives_its_registry_and_is_not_upgraded(python, sqlite, tmp_path):
     (tmp_path / "old").mkdir()

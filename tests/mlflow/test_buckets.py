@@ -37,7 +37,8 @@ def test_a_bucket_out_of_reach_matters_only_for_files(s3, sqlite):
     client = client_at(sqlite)
     client.create_run(client.create_experiment("p", "s3://no-such-bucket/p"))
     [live] = read(sqlite)
-    assert (list(live.skipped.values()), "no-such-bucket" in live.warnings[0]) == ([1], True)
+    assert (list(live.skipped.values()), "no-such-bucket" in live.left_behind[0]) == ([1], True)
+    assert not live.shortfall
 
     write(sqlite, "p", a_run())
     assert stored_and_read(sqlite, "p")[1].points == 5

@@ -9,7 +9,7 @@ from trainlog_adapters.mlflow.mapping import to_points
 from trainlog_adapters.mlflow.stores.batches import lanes, point_batches, text_batches
 
 
-@given(st.lists(st.integers(0, 3 * marks.PART_LENGTH + 1) | st.just(marks.PART_LENGTH), min_size=1, max_size=4))
+@given(st.lists(st.integers(0, 3 * 4990 + 1) | st.just(4990), min_size=1, max_size=4))
 def test_a_stop_after_any_tag_leaves_the_old_mark_or_the_new(lengths):
     tags, old = {}, None
     for letter, length in zip("wxyz", lengths, strict=False):

@@ -2,6 +2,7 @@ import base64
 import math
 import random
 import threading
+import uuid
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -203,3 +204,15 @@ def test_files_go_to_the_host_that_the_experiment_names(server, file_server, pro
     id = write(server, project, a_run(artifacts=[a_file("d/a.txt", b"a")]))
     assert requests.get(f"{location}/{id}/artifacts/d/a.txt").content == b"a"
     assert [file.path for file in stored_and_read(server, project)[1].artifacts] == ["d/a.txt"]
+
+
+def test_a_refused_listing_of_files_fails_the_run_and_the_next_call_brings_them(server, sqlite):
+    client, name = client_at(server), uuid.uuid4().hex
+    id = client.create_run("0", run_name=name).info.run_id
+    client.log_metric(id, "loss", 1)
+    client.log_text(id, "a", "a.txt")
+    with faulty_proxy(server, lambda method, path, body: "403" if "artifacts" in path else None) as proxy:
+        [result] = export(f"mlflow+{proxy.url}", "mlflow", sqlite, runs=[name])
+    assert (result.ok, "403" in result.error, client_at(sqlite).get_run(id).data.metrics) == (False, True, {"loss": 1})
+    assert export(f"mlflow+{server}", "mlflow", sqlite, runs=[name])[0].ok
+    assert [file.path for file in client_at(sqlite).list_artifacts(id)] == ["a.txt"]

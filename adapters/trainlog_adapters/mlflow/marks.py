@@ -18,17 +18,17 @@ from .stores.entities import OLD_TAG_LENGTH
 KEY, COMPLETE, MARK = "trainlog.key", "trainlog.complete", "trainlog.mark"
 CREATED = "trainlog.created"
 """On an experiment that this tool made."""
-PART_LENGTH = OLD_TAG_LENGTH - 10
 
 
 def project_tag(project: str) -> str:
     return f"trainlog.project.{hashlib.sha256(ascii(project).encode()).hexdigest()[:12]}"
 
 
-def mark_tags(mark: str, held: Mapping[str, str]) -> dict[str, str]:
+def mark_tags(mark: str, held: Mapping[str, str], tag_length: int = OLD_TAG_LENGTH) -> dict[str, str]:
     """The tags that begin a write. A stop after any of them leaves a whole mark, the old or the new."""
     slot = "b" if held.get(MARK, "").startswith("a") else "a"
-    first, *rest = (mark[start : start + PART_LENGTH] for start in range(0, len(mark) or 1, PART_LENGTH))
+    length = min(tag_length, OLD_TAG_LENGTH) - 10
+    first, *rest = (mark[start : start + length] for start in range(0, len(mark) or 1, length))
     parts = {f"{MARK}.{slot}{number}": part for number, part in enumerate(rest, 1)}
     return {COMPLETE: "false", **parts, MARK: f"{slot}{len(rest)} {first}"}
 

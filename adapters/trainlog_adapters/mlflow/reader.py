@@ -42,6 +42,7 @@ Place: TypeAlias = File | Path | str
 
 _SIGNS_OF_FILES = {"mlflow.log-model.history", "mlflow.loggedArtifacts", mapping.HAS_IMAGES, mapping.HAS_FILES}
 _GONE = "artifact folders that are gone or out of reach"
+_STORAGE_IS_GONE = re.compile("NoSuchBucket|ContainerNotFound|bucket does not exist")
 _CONSTANTS = {"True": True, "False": False, "None": None}
 
 
@@ -231,8 +232,9 @@ def _add_files(run: Run, files: Artifacts, reading: Reading) -> None:
         read_files(run, files, [""] if reading.artifacts else FOLDERS)
     except DestinationError as error:
         run.skipped[_GONE] += 1
-        run.left_behind.append("its files")
-        run.warnings.append(f"its files are left out: {error}")
+        run.left_behind.append(f"any files ({error})")
+        if reading.artifacts and not _STORAGE_IS_GONE.search(str(error)):
+            run.shortfall = f"its files could not be listed: {error} To do without them, add --no-artifacts."
     run.artifacts = run.artifacts if reading.artifacts else []
     if isinstance(files, FolderArtifacts) and files.links:
         run.skipped["links among the artifacts"] += len(files.links)

@@ -18,7 +18,7 @@ from trainlog_export.source import Item
 
 from . import mapping, marks, references, run_files
 from .index import Index
-from .stores.entities import Experiment, RunInfo
+from .stores.entities import TAG_LENGTH, Experiment, RunInfo
 from .stores.opening import open_store
 from .stores.store import Store
 
@@ -174,7 +174,7 @@ class MlflowSink(Sink):
         whole, experiment = write.run, self._experiment_for(write)
         earlier = self._index.under_key(write.project, write.key)
         number = marks.read_key(earlier[-1].tags)[1] + 1 if earlier else 1
-        tags = {marks.KEY: f"{write.key}.{number}"} | marks.mark_tags(write.mark, {}) | _tags_of(write)
+        tags = {marks.KEY: f"{write.key}.{number}"} | self._mark_tags(write, {}) | _tags_of(write)
         id = mapping.own_id(whole)
         tags |= {references.ORIGINAL_ID: id} if id else {}
         start = mapping.milliseconds(whole.start)
@@ -184,13 +184,16 @@ class MlflowSink(Sink):
         self._store.log(run, whole.params, {})
         return run
 
+    def _mark_tags(self, write: Write, held: dict[str, str]) -> dict[str, str]:
+        return marks.mark_tags(write.mark, held, self.limits.tag_length or TAG_LENGTH)
+
     def _reopen(self, write: Write, listed: RunInfo) -> RunInfo:
         """Mark a stored run as being written, and bring its name, tags and params up to date."""
         # What was listed may be older than another worker's write, and the mark must go to the slot not in use.
         run, held = self._store.details(listed)
         if run.deleted:
             raise TransientError(f"the run {run.id} was deleted from {self.address} just now.")
-        mark, whole = marks.mark_tags(write.mark, run.tags), write.run
+        mark, whole = self._mark_tags(write, run.tags), write.run
         self._store.log(run, {}, mark)
         tags = references.in_tags(_tags_of(write), references.new_ids(run))
         tags |= mapping.changed_params(whole.params, held, run.tags)

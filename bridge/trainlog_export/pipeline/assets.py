@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any
 
 from ..assets import Asset, AssetSink, AssetSource, NoPlace, StoredAsset
 from ..errors import DestinationError, TransientError
+from ..model import Artifact
 from ..options import Options
 from ..results import Action, Result, explain, failure
 from ..secrets import text_without_secrets, without_secrets
@@ -37,7 +38,7 @@ class AssetExport:
         self._outcomes = dict(runs)
         self._ids = {id: run.id for id, run in runs.items() if run.id and run.action != "deleted"}
         self._edited: dict[str, list[str]] = {}
-        """For each asset that is to be verified, the values that were changed at the destination."""
+        """For each asset that is to be verified, the values that are known to differ, and are named as left behind."""
 
     def results(self) -> Iterator[Result]:
         if not self._options.verify or self._options.dry_run:
@@ -149,15 +150,15 @@ class AssetExport:
         files = lacking_files(wanted, stored.files()) if wanted else []
         is_experiment = asset.kind == "experiment"
         has_news = bool(plan.changes or files) or (is_new and not is_experiment) or stored.state == "begun"
-        refused: Iterable[str] = ()
-        if not self._options.dry_run and (has_news or (stored.mark and plan.mark != stored.mark)):
-            refused = sink.update(asset, stored, plan.changes, files, plan.mark)
+        refused = list(plan.refused)
+        if not self._options.dry_run and (has_news or (stored.mark and plan.mark.text() != stored.mark)):
+            refused += _apply(asset, stored, plan, files, sink)
         done: Action = "planned" if self._options.dry_run else "created" if is_new else "updated"
         result.action = done if has_news else "unchanged"
         result.artifact_bytes = sum(file.size for file in files)
-        result.left_behind += [f"its {name} (the destination does not let that change)" for name in sorted(refused)]
+        result.left_behind += [f"its {name} (the destination does not take it)" for name in sorted(refused)]
         self._note_edits(plan, result, is_experiment)
-        self._edited[result.source_id or ""] = [*filter(is_editable, plan.kept), *plan.clashes]
+        self._edited[result.source_id or ""] = [*filter(is_editable, plan.kept), *plan.clashes, *refused]
 
     def _note_edits(self, plan: AssetPlan, result: Result, is_shared: bool) -> None:
         """An experiment may have been there before us, with a description of its own. That is no conflict."""
@@ -181,7 +182,17 @@ class AssetExport:
             found = asset_differences(fitted, stored, edited) if stored else ["it is missing"]
             result.differences = list(map(text_without_secrets, islice(found, _MOST_DIFFERENCES)))
             result.verified = not result.differences
-            result.not_compared = [*fitted.left_behind, *(["what was changed at the destination"] if edited else [])]
+            result.not_compared = list(result.left_behind)
+
+
+def _apply(asset: Asset, stored: StoredAsset, plan: AssetPlan, files: Sequence[Artifact], sink: AssetSink) -> list[str]:
+    """Returns the values that the destination refused. The mark notes them, so that they are not sent again."""
+    refused = list(sink.update(asset, stored, plan.changes, files, plan.mark.text()))
+    if refused:
+        sink.update(
+            asset, stored, {}, (), plan.mark.with_refused({name: plan.changes[name] for name in refused}).text()
+        )
+    return refused
 
 
 def _without_secrets(name: str, value: Any, removed: Counter[str]) -> Any:

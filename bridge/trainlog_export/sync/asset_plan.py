@@ -23,18 +23,25 @@ def _digest(value: Any, length: int = 8) -> str:
     return "" if value is None else short_hash(json.dumps(value, sort_keys=True))[:length]
 
 
+def _refusal(digest: str) -> str:
+    return f"!{digest:-<7.7}"
+
+
 @dataclass(frozen=True)
 class AssetMark:
     """What we wrote. Whatever else the destination holds was added by someone else."""
 
     files: str = ""
     values: Mapping[str, str] = field(default_factory=dict)
-    """The digest of each value, by the digest of its name."""
+    """The digest of each value, by the digest of its name. It begins with `!` if the destination refused the value."""
 
     @classmethod
     def parse(cls, text: str) -> AssetMark:
         _, files, pairs = [*text.split(":"), "", ""][:3]
         return cls(files, {pairs[at : at + 8]: pairs[at + 8 : at + 16] for at in range(0, len(pairs), 16)})
+
+    def with_refused(self, changes: Mapping[str, Any]) -> AssetMark:
+        return AssetMark(self.files, {**self.values, **{_digest(n): _refusal(_digest(v)) for n, v in changes.items()}})
 
     def text(self) -> str:
         """A value beyond the limit is taken for someone else's, and so is never overwritten."""
@@ -51,7 +58,9 @@ class AssetPlan:
     """Values that were changed only at the destination."""
     clashes: list[str]
     """Values that someone else set at the destination, and that the source now has otherwise."""
-    mark: str
+    refused: list[str]
+    """Values that the destination would not take before, and that have not changed since."""
+    mark: AssetMark
 
 
 def files_digest(asset: Asset, files: Sequence[Artifact]) -> str:
@@ -62,21 +71,27 @@ def files_digest(asset: Asset, files: Sequence[Artifact]) -> str:
 def plan_asset(asset: Asset, stored: StoredAsset, files: str) -> AssetPlan:
     """`files` is the digest of the source's files; empty if it gives none, which leaves the stored ones alone."""
     mark = AssetMark.parse(stored.mark)
-    changes, kept, clashes, written = {}, [], [], {}
+    changes, kept, clashes, refused, written = {}, [], [], [], {}
     for name in {**asset.values, **stored.values}:
         wanted, held = _digest(asset.values.get(name)), _digest(stored.values.get(name))
-        last = held if stored.state == "begun" and wanted else mark.values.get(_digest(name), "")
-        if wanted != held and held == last:
+        last = mark.values.get(_digest(name), "")
+        is_ours = held == last or last.startswith("!") or (stored.state == "begun" and wanted)
+        if wanted == held:
+            pass
+        elif last == _refusal(wanted):
+            refused.append(name)
+            wanted = last
+        elif is_ours:
             changes[name] = asset.values.get(name)
-        elif wanted != held and wanted == last:
+        elif wanted == last:
             kept += [name] if wanted else []
-        elif wanted != held and wanted:
+        elif wanted:
             clashes.append(name)
             wanted = last
         if wanted:
             written[_digest(name)] = wanted
     new_mark = AssetMark(files or mark.files, written)
-    return AssetPlan(changes, new_mark.files != mark.files, kept, clashes, new_mark.text())
+    return AssetPlan(changes, new_mark.files != mark.files, kept, clashes, refused, new_mark)
 
 
 def lacking_files(wanted: Sequence[Artifact], stored: Sequence[Artifact]) -> list[Artifact]:

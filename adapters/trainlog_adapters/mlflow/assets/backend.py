@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
@@ -49,7 +50,12 @@ class Backend:
     @contextmanager
     def explained(self) -> Iterator[None]:
         with explained(self.store.mlflow_uri, self.store.address):
-            yield
+            try:
+                yield
+            except Exception as error:
+                if self.is_remote and re.search(r"failed with error code 40[45]\b|^ENDPOINT_NOT_FOUND", str(error)):
+                    raise NoPlace("the server's MLflow is too old for it") from error
+                raise
 
     def require(self, feature: str, what: str) -> None:
         """Refuse a kind for which the installed MLflow lacks this entity."""

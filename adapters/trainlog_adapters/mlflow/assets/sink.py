@@ -26,7 +26,12 @@ from .traces import SPANS, without_derived_attributes
 _IN_EXPERIMENTS = {"logged model": "logged models", "trace": "traces"}
 _ADDED = ("experiment", "run tags", "run inputs", "alias")
 """Kinds that are additions to something else, which holds their mark."""
-_LINKS = {"metrics": "run", "models used": "logged model", "models made": "logged model", "traces": "trace"}
+_LINKS = {
+    "metrics": "metrics from the run",
+    "models used": "link to the model",
+    "models made": "link to the model",
+    "traces": "link to the trace",
+}
 """Groups of values that are named after something which must be at the destination."""
 
 
@@ -40,6 +45,7 @@ class MlflowAssetSink(AssetSink):
         self._exists = self._store.exists()
         self._listed: dict[tuple[object, str], dict[str, Entry]] = {}
         """By collection and scope, then by key and by id."""
+        self._unsupported: dict[object, str] = {}
         self._earlier_ids: dict[str, dict[str, str]] = {}
         vars(self._backend).pop("experiments", None)
 
@@ -48,15 +54,18 @@ class MlflowAssetSink(AssetSink):
 
     def _entries(self, kind: str, scope: str) -> dict[str, Entry]:
         collection = self._collections[kind]
+        if reason := self._unsupported.get(collection):
+            raise NoPlace(reason)
         if (collection, scope) not in self._listed:
-            listed = self._listed[collection, scope] = {}
+            listed: dict[str, Entry] = {}
             try:
                 with self._backend.explained():
                     for entry in collection.entries(scope):
                         self._remember(kind, listed, entry)
-            except BaseException:
-                del self._listed[collection, scope]
+            except NoPlace as error:
+                self._unsupported[collection] = str(error)
                 raise
+            self._listed[collection, scope] = listed
         return self._listed[collection, scope]
 
     def _remember(self, kind: str, listed: dict[str, Entry], entry: Entry) -> None:
@@ -88,6 +97,8 @@ class MlflowAssetSink(AssetSink):
     def fit(self, asset: Asset, ids: Mapping[str, str]) -> Asset:
         if asset.kind not in KINDS:
             raise NoPlace("MLflow has no such thing")
+        if asset.kind == "prompt" and self._backend.is_remote and not self._store.traits().prompts:
+            raise NoPlace("the server's MLflow is too old for it")
         known: Mapping[str, str] = ChainMap(ids, self._ids_in(asset.project))  # type: ignore[arg-type]
         unkept, left = self._collections[asset.kind].unkept(), list(asset.left_behind)
         values: dict[str, Any] = {}
@@ -96,7 +107,7 @@ class MlflowAssetSink(AssetSink):
             if (reason := unkept.get(name, unkept.get(group))) is not None:
                 left += [reason] * bool(reason)
             elif group in _LINKS and key not in known:
-                left.append(f"its {group} for the {_LINKS[group]} {key}, which is not there")
+                left.append(f"its {_LINKS[group]} {key}, which is not at the destination")
             else:
                 values |= self._fitted(asset, name, value, known)
         return replace(

@@ -17,6 +17,7 @@ from .batches import point_batches, shares, text_batches
 from .entities import OLD_TAG_LENGTH, Contents, Experiment, Location, Points, Progress, RunInfo, Traits, as_points
 from .store import Store, tag_filter, ui_command
 
+_AZURE_TAG_LENGTH = 1000
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 
 
@@ -107,7 +108,8 @@ class ClientStore(Store):
 
     def traits(self) -> Traits:
         # MySQL and SQL Server fold letter case as files may.
-        return Traits(in_files=True, colons=False, tag_length=OLD_TAG_LENGTH)
+        tag_length = _AZURE_TAG_LENGTH if scheme_of(self.mlflow_uri) == "azureml" else OLD_TAG_LENGTH
+        return Traits(in_files=True, colons=False, tag_length=tag_length)
 
     def exists(self) -> bool:
         with explained(self.mlflow_uri, self.address):

@@ -116,4 +116,5 @@ class Traits:
     """Keys may become file names."""
     sql_floats: bool = True
     colons: bool = True
+    prompts: bool = True
     tag_length: int = TAG_LENGTH

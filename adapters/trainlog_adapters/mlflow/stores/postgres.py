@@ -68,7 +68,10 @@ class PostgresStore(SqlStore):
             cursor.executemany(statement.replace("?", "%s"), rows)
 
     def _table_names(self) -> set[str]:
-        rows = self._query("SELECT relname FROM pg_class WHERE relkind IN ('r', 'p') AND pg_table_is_visible(oid)")
+        rows = self._query(
+            "SELECT relname FROM pg_class WHERE relkind IN ('r', 'p') AND pg_table_is_visible(oid) "
+            "AND relnamespace <> 'pg_catalog'::regnamespace"
+        )
         return {name for (name,) in rows}
 
     def _columns(self, table: str) -> list[Column]:

@@ -60,6 +60,7 @@ class ServerStore(Store):
         return Traits(
             in_files=not re.search('"SqlStore"|Run with id=', words),
             sql_floats=not re.search('"FileStore"|Run \'', words),
+            prompts=self._version >= [2, 22],
             colons=self._version >= [2, 22],
             tag_length=TAG_LENGTH if self._version >= [2, 22] else OLD_TAG_LENGTH,
         )

@@ -191,12 +191,18 @@ class SqlStore(Store):
                 yield f"workspace {name} (choose it with MLFLOW_WORKSPACE)"
         for table in sorted(self._table_names()):
             if re.fullmatch(r"[a-z_]+", table) and not _NOT_LEFT_BEHIND.fullmatch(table):
-                columns = {column.name for column in self._columns(table)}
-                if named := min(columns & {"name", "scorer_name"}, default=None):
-                    found = self._query(f'SELECT DISTINCT {named} FROM "{table}"')
-                    yield from (f"{table.replace('_', ' ').removesuffix('s')} {name}" for (name,) in found)
-                elif count := self._query(f'SELECT count(*) FROM "{table}"')[0][0]:
-                    yield f"{table.replace('_', ' ')} ({count:,} rows)"
+                yield from self._rows_by_name(table)
+
+    def _rows_by_name(self, table: str) -> list[str]:
+        what, columns = table.replace("_", " "), {column.name for column in self._columns(table)}
+        try:
+            if named := min(columns & {"name", "scorer_name"}, default=None):
+                found = self._query(f'SELECT DISTINCT {named} FROM "{table}"')
+                return [f"{what.removesuffix('s')} {name}" for (name,) in found]
+            [(count,)] = self._query(f'SELECT count(*) FROM "{table}"')
+        except DestinationError:
+            return [f"any {what} (that table cannot be read)"]
+        return [f"{what} ({count:,} rows)"] if count else []
 
     def for_writing(self) -> Store:
         if not self.exists() or all(map(self._is_as_we_know_it, _WRITTEN)):
