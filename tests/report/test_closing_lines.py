@@ -85,7 +85,7 @@ def test_two_thousand_runs_fit_on_a_screen_with_every_join_and_reason():
     assert len(lines) < 10
     for part in ("run0 is joined from state.json, odd.csv", "1,996 more are each joined from state.json, slurm-*.out"):
         assert part in "\n".join(lines)
-    assert {"  899  a document (such as 1/notes.md)", "    1  empty (0/notes.md)"} <= set(lines)
+    assert {"    899  a document (such as 1/notes.md)", "      1  empty (0/notes.md)"} <= set(lines)
     dry = summary.closing_lines(Report(runs[:1], passed), Options(dry_run=True))
     assert sum("notes.md" in line for line in dry) == 900
 

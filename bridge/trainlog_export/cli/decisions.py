@@ -11,7 +11,7 @@ from ..identity.rule import Reason
 from ..report.concerns import is_dated_by_file
 from ..report.hints import Hints
 from ..results import Result
-from .wording import MOST_ROWS, counted, first, short, some
+from .wording import MOST_ROWS, counted, short, some
 
 _STRENGTHS = {reason.value: reason.strength for reason in Reason if reason is not Reason.SUPPLEMENT}
 _MOST_TRIED = 200
@@ -21,13 +21,13 @@ def decisions(runs: Sequence[Result], hints: Hints) -> Iterator[str]:
     if joined := [run for run in runs if run.joined]:
         yield from _joins(joined)
         yield from _hint("To keep the files of {} apart:", joined, hints.take_apart)
-    if split := {run.source: run for run in runs if run.split}:
+    if split := {run.source: run for run in reversed(runs) if run.split}:
         files = some([short(source) for source in split])
         yield f"Split into runs, as {'it' if len(split) == 1 else 'each'} holds several trainings: {files}."
         yield from _hint("To make one run of the file of {}:", split.values(), hints.unsplit)
     if alike := [run for run in runs if run.resembles]:
-        lines = [f"{run.name} resembles {short(run.resembles[0])} but is kept apart." for run in alike]
-        yield from first(lines, 3, "more runs that resemble others, which --report lists")
+        pairs = some([f"{run.name} (like {short(run.resembles[0])})" for run in alike], 2)
+        yield f"Kept apart from a run that it resembles: {pairs}."
         yield from _hint("If {} and the run that it resembles are one:", alike, hints.join)
     yield from _guesses(runs, hints)
     if deleted := [run for run in runs if run.action == "deleted"]:

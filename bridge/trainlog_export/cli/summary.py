@@ -101,9 +101,9 @@ def _passed_over(files: Sequence[PassedOver]) -> Iterator[str]:
     if commonest := sorted(sources.items(), key=lambda pair: -len(pair[1])):
         yield f"Passed over {counted(len(files), 'file')}, which --report and --dry-run name:"
     for reason, its in commonest[:_MOST_EXAMPLES]:
-        yield f"{len(its):>5,}  {reason} ({'such as ' * (len(its) > 1)}{short(its[0])})"
+        yield f"{len(its):>7,}  {reason} ({'such as ' * (len(its) > 1)}{short(its[0])})"
     if rest := sum(len(its) for _, its in commonest[_MOST_EXAMPLES:]):
-        yield f"{rest:>5,}  for other reasons"
+        yield f"{rest:>7,}  for other reasons"
 
 
 def _assets(assets: Sequence[Result]) -> Iterator[str]:

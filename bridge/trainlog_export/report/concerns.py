@@ -34,13 +34,13 @@ def _doubts_of_reading(result: Result) -> Iterator[Concern]:
     for warning in result.warnings:
         yield Concern("doubt", "Has a warning", warning)
     if result.resembles:
-        yield Concern("doubt", "Resembles another run", "It is kept apart, as nothing proves that they are one.")
+        yield Concern("doubt", "Resembles another run", "it is kept apart, as nothing proves that they are one")
     if result.split:
-        yield Concern("doubt", "Split from a longer file", f"It is {result.split}.")
+        yield Concern("doubt", "Split from a longer file", f"it is {result.split}")
     if result.step == "record number":
-        yield Concern("doubt", "Has no step", "The number of each record serves as the step.")
+        yield Concern("doubt", "Has no step", "the number of each record serves as the step")
     if is_dated_by_file(result):
-        yield Concern("doubt", "Date is uncertain", "It rests on the file's modification time, which a copy resets.")
+        yield Concern("doubt", "Date is uncertain", "the date rests on a file's modification time, which a copy resets")
 
 
 def is_dated_by_file(result: Result) -> bool:

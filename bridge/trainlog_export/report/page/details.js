@@ -30,7 +30,7 @@ function contents({ points, new_points, metrics, steps, step, artifact_bytes }) 
 
 function details(result) {
   const path = (address) => html("code", {}, address);
-  const place = [result.project, result.id].filter(Boolean).join(" / ");
+  const place = result.id;
   const commands = Object.entries(result.commands ?? {});
   const renamed = Object.entries(result.renamed).map(([old, now]) => `${old} → ${now}`);
   const facts = {
@@ -51,7 +51,7 @@ function details(result) {
   };
   const known = Object.entries(facts).filter(([, value]) => value);
   return [
-    result.concerns.map(({ level, topic, detail }) => html("p", { class: `note ${level}` }, html("b", {}, topic), ". ", detail)),
+    result.concerns.map(({ level, topic, detail }) => html("p", { class: `note ${level}` }, html("b", {}, topic), ": ", detail)),
     html("div", { class: "charts" }, (result.curves ?? []).map((curve) => chart(curve, result.step ?? "step"))),
     html("dl", {}, known.map(([term, value]) => [html("dt", {}, term), html("dd", {}, value)])),
   ];

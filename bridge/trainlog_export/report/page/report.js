@@ -46,7 +46,11 @@ function totals() {
   const inPart = sum(runs, (run) => run.not_compared.length > 0);
   const problems = sum([...runs, ...others], (each) => each.concerns[0]?.level === "problem");
   const doubts = sum([...runs, ...others], (each) => each.concerns[0]?.level === "doubt");
-  const checked = different ? `${whole(different)} different` : `equal to the source${inPart ? `; in ${whole(inPart)}, not all was compared` : ""}`;
+  const checked = [
+    `of ${whole(runs.length)} equal to the source`,
+    different > 0 && `; ${whole(different)} different`,
+    inPart > 0 && `; in ${whole(inPart)}, not all was compared`,
+  ];
   const ofRuns = tile("Runs", whole(runs.length), actions.join(", "));
   const ofProblems = tile("Problems", whole(problems), `and ${whole(doubts)} worth a check`, problems ? "problem" : "good");
   if (report.undo) return html("div", { class: "tiles" }, ofRuns, ofProblems);
@@ -56,7 +60,7 @@ function totals() {
     ofRuns,
     tile(report.dry_run ? "Points to write" : "Points written", whole(points), `of ${whole(sum(runs, (run) => run.points))} in these runs`),
     equal + different
-      ? tile("Verified", `${whole(equal)} of ${whole(runs.length)}`, checked, different ? "problem" : "good")
+      ? tile("Verified", whole(equal), checked, different ? "problem" : "good")
       : tile("Verified", "No", "no run was read back"),
     ofProblems,
     tile("Not taken", whole(report.left_behind.length + report.passed_over.length), [
@@ -84,7 +88,7 @@ function needsALook(tables) {
       { class: "concern", click: () => table.choose("Needs a look", topic) },
       html("span", {}, badge(level, topic)),
       html("b", {}, counted(rows.size, noun)),
-      html("span", {}, rows.size > 1 && "For example, ", html("b", {}, name), ": ", detail),
+      html("span", {}, html("b", {}, name), rows.size > 1 && ", for example", ": ", detail),
     );
   };
   return items.length > 0 && html("section", { id: "concerns" }, html("h2", {}, "Needs a look"), html("div", { class: "card" }, items.map(line)));

@@ -13,7 +13,7 @@ function textIn(value) {
 // gives the words under which a row can be chosen. With `details(row)`, a row opens.
 class Table {
   constructor(id, title, rows, columns, { facets = [], details } = {}) {
-    Object.assign(this, { rows, columns, details, sorted: rows, page: 0, texts: new Map() });
+    Object.assign(this, { rows, columns, details, sorted: rows, texts: new Map() });
     const input = () => this.show(0);
     this.search = html("input", { type: "search", placeholder: "Filter", "aria-label": `Filter: ${title}`, input });
     this.facets = facets.map((facet) => {
