@@ -30,6 +30,10 @@ def run(scratch, scale, only):
         log = write_log(scratch, "trainer_state.json", steps)
         with empty_store("TensorBoard") as store:
             show("`export()` -> TensorBoard", points, measure(sys.executable, "-c", _API, log, store.dest))
+        for kind in ("csv", "parquet"):
+            folder = scratch / f"{kind}-tables"
+            show(f"trainer_state.json -> {kind}", points, measure(*EXPORT, log, "--to", kind, "--dest", folder))
+            show(f"`--dry-run` of {kind}", points, measure(*EXPORT, folder, "--dry-run"))
         for origin in LOCAL:
             with empty_store(origin) as first:
                 show(f"trainer_state.json -> {origin}", points, first.export(log))

@@ -36,7 +36,7 @@ def short_hash(content: bytes | str) -> str:
 
 def as_json(value: Any) -> str:
     """JSON for what a training script has at hand: arrays, tensors and dates too. Anything else becomes its text."""
-    return json.dumps(value, default=_json_value)
+    return _ENCODER.encode(value)
 
 
 def _json_value(value: Any) -> Any:
@@ -47,3 +47,6 @@ def _json_value(value: Any) -> Any:
     # numpy would give the nanoseconds of a date as a number.
     is_date = str(getattr(value, "dtype", "")).startswith("datetime64")
     return value.tolist() if hasattr(value, "tolist") and not is_date else str(value)
+
+
+_ENCODER = json.JSONEncoder(default=_json_value)

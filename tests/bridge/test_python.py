@@ -109,6 +109,12 @@ def test_changes_to_a_run_arrive_without_secrets_and_leave_it_alone():
     assert exported(replace(run, metrics={"loss": run.metrics["double"]}, name="doubled")) == [("doubled", "created")]
 
 
+def test_a_dict_names_its_frames():
+    frames = {name: pd.DataFrame(losses(range(5))) for name in ("seed-1", "seed-2")}
+    assert exported(frames, start_time=LAST_YEAR) == [("seed-1", "created"), ("seed-2", "created")]
+    assert exported(frames["seed-2"], name="seed-2", start_time=LAST_YEAR) == [("seed-2", "updated")]
+
+
 def test_what_read_could_not_read_is_one_failure():
     write("a.jsonl", jsonl(losses(range(6))))
     results = export(read(["a.jsonl", "absent.log"]), "parquet", "store")

@@ -97,7 +97,7 @@ def test_escaping_loses_nothing(name):
     assert from_text(as_text(name)) == name
 
 
-@pytest.mark.parametrize(("separator", "mark"), [(";", ","), ("\t", "."), (",", ".")])
+@pytest.mark.parametrize(("separator", "mark"), [(";", ","), ("\t", "."), (",", "."), (",", ",")])
 def test_a_table_that_a_spreadsheet_saved_again_is_read(separator, mark):
     write("a.jsonl", jsonl({"step": step, "loss": 1 / 2**step} for step in range(1, 4)))
     export("a.jsonl", "csv", "archive")
@@ -106,6 +106,15 @@ def test_a_table_that_a_spreadsheet_saved_again_is_read(separator, mark):
     table.write_text(saved + separator * 5 + "\r\n")
     (run,) = read("archive")
     assert (run.metrics["loss"].value.tolist(), +run.skipped) == ([0.5, 0.25, 0.125], {})
+
+
+def test_a_row_of_totals_is_no_metric():
+    write("a.jsonl", jsonl(curve(range(5))))
+    export("a.jsonl", "csv", "archive")
+    (table,) = Path("archive").glob("*/*.csv")
+    table.write_text(table.read_text() + "Total,,10,,,3.5\n")
+    with pytest.raises(SourceError, match="has a value but no key"):
+        list(read("archive"))
 
 
 def test_an_added_column_is_not_written_over():

@@ -61,19 +61,25 @@ def read_runs(file: File, encoding: str | None = None) -> list[Run]:
     if runs and len(table) and not content.endswith((b"\n", b"\r")) and table["value"][-1].is_valid:
         runs[-1].unfinished = from_text(table["key"][-1].as_py())
     if runs:
-        runs[0].left_behind += [f"column {name!r}" for name in table.column_names if name not in COLUMNS]
+        runs[0].left_behind += [f"column {name!r}" for name in table.column_names if name not in (*COLUMNS, "")]
     return [replace(run, format="trainlog-csv") for run in runs]
 
 
 def _parsed(content: bytes) -> Any:
     """A spreadsheet saves with the separator and the decimal mark of its user's language."""
     separator = max(",;\t", key=content[:100].decode(errors="replace").partition("\n")[0].count)
-    has_commas = separator != "," and re.search(rb"[;\t]-?\d+,\d", content)
+    has_commas = re.search(rb'"\d{9,},\d+"' if separator == "," else rb'[;\t]"?-?\d+,\d', content)
     table = arrow_csv.read_csv(
         pa.py_buffer(content),
         arrow_csv.ReadOptions(use_threads=False),
         arrow_csv.ParseOptions(delimiter=separator, newlines_in_values=True),
-        arrow_csv.ConvertOptions(column_types=_TYPES, null_values=[""], decimal_point="," if has_commas else "."),
+        arrow_csv.ConvertOptions(
+            column_types=_TYPES,
+            null_values=[""],
+            decimal_point="," if has_commas else ".",
+            strings_can_be_null=True,
+            quoted_strings_can_be_null=False,
+        ),
     )
     if missing := [name for name in REQUIRED_COLUMNS if table.column_names.count(name) != 1]:
         raise pa.ArrowInvalid(f"it needs one column {missing[0]!r}")
@@ -84,7 +90,11 @@ def _added_columns(table: Path) -> list[str]:
     if not table.exists():
         return []
     with table.open(encoding="utf-8-sig", errors="replace") as stream:
-        return [name for name in re.split(r"[,;\t]", stream.readline().rstrip("\n")) if name.strip('"') not in COLUMNS]
+        return [
+            name
+            for name in re.split(r"[,;\t]", stream.readline().rstrip("\n"))
+            if name.strip('"') not in (*COLUMNS, "")
+        ]
 
 
 def read_header(table: Path) -> Header | None:

@@ -66,6 +66,8 @@ def runs_in(table: Any, own: Run | None, unspell: Callable[[str], str] = str) ->
     run_numbers, names = (np.zeros(len(whole), np.int64), [""]) if own else _numbered(whole["run"])
     key_numbers, keys = _numbered(whole["key"])
     times = _seconds(whole["time"]) if "time" in whole.column_names else None
+    if times is not None and not own and (times > 1000 * EARLIEST_CLOCK).any():
+        raise SourceError("its column 'time' is not in seconds; convert it, or rename it to timestamp")
     points = Series(_integers(whole["step"]), floats(whole["value"]), times)
     runs = [own] if own else [Run(name=unspell(name)) for name in names]
     for rows in _groups(run_numbers * len(keys) + key_numbers):

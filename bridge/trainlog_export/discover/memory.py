@@ -26,11 +26,12 @@ class InMemory(str):
 
     data: Any
     address: str
+    name: str
 
     @classmethod
-    def of(cls, data: Any, text: str, address: str | None = None) -> InMemory:
+    def of(cls, data: Any, text: str, address: str = "", name: str = "") -> InMemory:
         argument = cls(text)
-        argument.data, argument.address = data, address or text
+        argument.data, argument.address, argument.name = data, address or text, name
         return argument
 
     def __reduce__(self) -> tuple[type[str], tuple[str]]:
@@ -45,7 +46,7 @@ def arguments_of(sources: Any) -> list[str]:
             # Runs at one address are never joined, as in one file. So a run that is given twice gets another.
             seen[key := (each.source, each.id, each.name)] += 1
             address = f"{each.source or 'Run'} (in memory{f', {seen[key]}' * (seen[key] > 1)})"
-            arguments.append(InMemory.of(each, f"Run {number} (in memory)", address))
+            arguments.append(InMemory.of(each, f"Run {number} (in memory)", address, str(each.name)))
         elif isinstance(each, str):
             arguments.append(each)
         else:
@@ -66,7 +67,9 @@ def options_with(arguments: Iterable[str], options: Options) -> Options:
 
 def _sources_in(given: Any) -> Iterator[Any]:
     """Dicts that follow each other in a list are the records of one table."""
-    if isinstance(given, Run | Mapping | SourceError) or hasattr(given, "columns"):
+    if isinstance(given, Mapping) and given and all(map(_is_frame, given.values())):
+        yield from (InMemory.of(each, f"{name!r} (in memory)", name=str(name)) for name, each in given.items())
+    elif isinstance(given, Run | Mapping | SourceError) or _is_frame(given):
         yield given
     elif isinstance(given, Number | bytes | None):
         raise UsageError(f"{given!r:.40} is no source; give paths, Run objects, DataFrames or lists of dicts")
@@ -76,6 +79,10 @@ def _sources_in(given: Any) -> Iterator[Any]:
         for are_records, group in groupby(_until_failure(given), lambda each: isinstance(each, Mapping)):
             members = list(group)
             yield from [members] if are_records else (source for each in members for source in _sources_in(each))
+
+
+def _is_frame(given: Any) -> bool:
+    return hasattr(given, "columns")
 
 
 def _until_failure(given: Iterable[Any]) -> Iterator[Any]:
@@ -93,10 +100,12 @@ def entries_of(
     data = argument.data
     if isinstance(data, SourceError):
         raise data
-    name = str(data.name or name or "run") if isinstance(data, Run) else name or "table"
+    name = argument.name or name or ("run" if isinstance(data, Run) else "table")
     folder = scratch.joinpath(*map(safe_file_name, name.split("/")))
     if isinstance(data, Run):
-        path = scratch.joinpath(*data.provenance.parts[1:]) if data.provenance else folder
+        # A run that `read` took from a tracker's store has no path, and is matched as the store's runs are.
+        parts = data.provenance.parts[1:] if data.provenance else folder.relative_to(scratch).parts
+        path = scratch.joinpath(*parts) if parts else None
         item = Item(argument.address, path, name=name, id=data.id, parent=data.parent, detail=data)
         yield Entry(item, "python", named=True, scratch=scratch, in_memory=True)
         return
