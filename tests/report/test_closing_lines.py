@@ -70,6 +70,17 @@ def test_a_hint_that_overrules_a_join_or_a_split_stays(logs, name, flag, points)
     assert [run[1]["error"] for other, run in after.items() if other not in others] == points
 
 
+def test_the_hint_for_a_deleted_run_brings_back_that_run_alone(logs):
+    gone, *others = export("logs", "mlflow", "mlruns", jobs=1)
+    (meta,) = Path("mlruns").glob(f"*/{gone.id}/meta.yaml")
+    meta.write_text(meta.read_text().replace("active", "deleted"))
+    options = Options.parse(to="mlflow", dest="mlruns")
+    lines = list(summary.closing_lines(Report(export("logs", "mlflow", "mlruns", jobs=1)), options))
+    paste(lines[lines.index(f"  To bring {gone.name} back:") + 1])
+    after = export("logs", "mlflow", "mlruns", jobs=1)
+    assert {run.action for run in after} == {"unchanged"} and [run.id for run in after[1:]] == [r.id for r in others]
+
+
 def test_the_hints_of_a_dry_run_write_nothing(logs):
     lines = commands(dry_run=True).values()
     assert {action for line in lines for action in paste(line).values()} == {"planned"} and not Path("runs").exists()
