@@ -1,11 +1,15 @@
+import dataclasses
 from collections import Counter
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from trainlog_export.copying import replace
 from trainlog_export.identity.fingerprint import Origin, fingerprint_of, points_digest
 from trainlog_export.model import Run, Series
+from trainlog_export.options import Options
 from trainlog_export.points import pair_rows
 from trainlog_export.records import Records
 from trainlog_export.sync.mark import Mark, times_checksum
@@ -45,3 +49,11 @@ def test_a_mark_survives_its_text():
     fingerprint = fingerprint_of(run, (Origin("é", "csv", "~/é", "1", "2", "3"),), ("wandb:a",), 0)
     mark = Mark(fingerprint, (0.0, 1.5), "recorded", choices={"name": "a"}, replaces=("x",))
     assert mark.text().isascii() and Mark.parse(mark.text()) == mark
+
+
+def test_the_quick_replace_is_the_ordinary_one():
+    run, options = Run(name="a", tags={"k": "v"}), Options(name="a")
+    assert vars(replace(run, name="b")) == vars(dataclasses.replace(run, name="b")) and run.name == "a"
+    assert (options.choices, replace(options, name="b").choices) == ({"name": "a"}, {"name": "b"})
+    with pytest.raises(TypeError):
+        replace(run, colour="red")

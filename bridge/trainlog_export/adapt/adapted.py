@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ..assemble.draft import Draft
 from ..assemble.timing import with_user_times
+from ..copying import replace
 from ..discover.paths import with_tilde
 from ..identity.comparison import aliases_in
 from ..identity.fingerprint import Fingerprint

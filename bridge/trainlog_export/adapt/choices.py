@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from fnmatch import fnmatchcase
 
 import numpy as np
 
+from ..copying import replace
 from ..errors import SourceError
 from ..identity.comparison import aliases_in
 from ..model import Ints, LiveStyle, Run, Series

@@ -6,12 +6,13 @@ import json
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import PurePosixPath
 from typing import Any
 
 from ..assemble.copied_files import without_secrets_in_files
 from ..checksums import file_of
+from ..copying import replace
 from ..model import Artifact, Media, Run
 from ..secrets import without_secrets
 from ..sink import Limits

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..assemble.timing import span_of
+from ..copying import replace
 from ..identity.precision import as_float32
 from ..model import Floats, Ints, Run, Series, is_system_metric
 from ..points import bits, group_numbers, is_increasing, milliseconds, occurrences, per_layout, retimed, selected

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from functools import lru_cache
 from typing import TypeVar
 
+from ..copying import replace
 from ..model import Run
 from ..sink import NameRules
 from ..values import short_hash

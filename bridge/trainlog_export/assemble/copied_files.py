@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import replace
 
 from ..checksums import file_of
+from ..copying import replace
 from ..model import Artifact, Run
 from ..secrets import file_without_secrets
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from ..copying import replace
 from ..discover.entry import Entry
 from ..identity.fingerprint import Fingerprint
 from ..identity.rule import Reason
@@ -46,7 +47,7 @@ class Draft:
     def lies_beside(self, other: Draft) -> bool:
         """Whether one file, or one store of our own exports, holds both as runs of their own."""
         ours, theirs = (
-            {entry.source if entry.item.mark else entry.item.address for entry in draft.entries}
+            {(entry.source, "" if entry.item.mark else entry.item.address) for entry in draft.entries}
             for draft in (self, other)
         )
         return not ours.isdisjoint(theirs)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
+from ..copying import replace
 from ..identity.comparison import Comparison, Pairing, compare_runs
 from ..identity.evidence import is_coarse
 from ..identity.fingerprint import Fingerprint, fingerprint_of

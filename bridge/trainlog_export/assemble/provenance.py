@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from ..checksums import file_of
+from ..copying import replace
 from ..identity.fingerprint import Fingerprint, fingerprint_of
 from ..model import Artifact, Image, Media, Run
 from .draft import Draft

@@ -5,10 +5,10 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from datetime import UTC, datetime
 
 from .. import growth, registry
+from ..copying import replace
 from ..discover.entry import Entry
 from ..errors import NoMetricsError
 from ..files import File

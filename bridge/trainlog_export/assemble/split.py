@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
+from ..copying import replace
 from ..metric_names import is_training
 from ..model import Ints, Run, Series
 from ..points import bits, is_increasing, main_metric, occurrences, per_layout, selected

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from datetime import tzinfo
 
 import numpy as np
 
+from ..copying import replace
 from ..discover.entry import Entry
 from ..model import Floats, Run, RunData, Series
 from ..points import earliest_time, latest_time, per_layout, retimed

@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
 from itertools import groupby
 from numbers import Number
 from pathlib import Path
 from typing import Any
 
+from ..copying import replace
 from ..errors import SourceError, UsageError
 from ..files import File
 from ..model import Run

@@ -11,12 +11,13 @@ import tempfile
 import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
 from .. import registry
 from ..assets import AssetSource
+from ..copying import replace
 from ..errors import NoMetricsError, SourceError, UsageError
 from ..files import File, Folder, is_local, to_path
 from ..listing import ARCHIVE, list_folder

@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from ..copying import replace
 from ..metric_names import is_loss, is_schedule
 from ..model import Floats, Ints, Run, Series
 from ..points import bits, by_importance, main_metric, milliseconds, others, pair_rows

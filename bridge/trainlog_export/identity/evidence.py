@@ -46,19 +46,19 @@ def is_coarse(a: Fingerprint, b: Fingerprint) -> bool:
 def from_points(
     a: Fingerprint, b: Fingerprint, comparison: Comparison, params: tuple[Mapping[str, Any], Mapping[str, Any]]
 ) -> Evidence:
-    same_clock = None
+    apart = None
     if a.clock is not None and b.clock is not None and len(shifts := comparison.clock_shifts()):
         # Points without a stamp of their own have a guessed time, so one point that agrees is proof enough.
-        same_clock = is_same_clock(a, b, np.abs(shifts).min()) or is_same_clock(a, b, float(np.median(shifts)))
+        apart = min(float(np.abs(shifts).min()), seconds_apart(a, b, float(np.median(shifts))))
     differing, smooth = differing_params(*params), _is_smooth(comparison)
-    if comparison.disagrees or same_clock is False:
+    if comparison.disagrees or clocks_disagree(a, b, apart):
         return Evidence("disagree", False, False, differing, smooth)
     if not comparison.shared:
         return Evidence("none", False, False, differing, smooth)
     identical = comparison.has_all_of_left and comparison.has_all_of_right
     shared: Literal["distinctive", "not distinctive"]
     shared = "distinctive" if comparison.is_distinctive else "not distinctive"
-    return Evidence(shared, identical, bool(same_clock), differing, smooth)
+    return Evidence(shared, identical, is_same_clock(apart), differing, smooth)
 
 
 def from_fingerprints(a: Fingerprint, b: Fingerprint) -> Evidence:
@@ -67,7 +67,7 @@ def from_fingerprints(a: Fingerprint, b: Fingerprint) -> Evidence:
     other_params = is_alike and a.params[:1] == b.params[:1] and a.params != b.params
     same_clock = a.clock is not None and b.clock is not None
     if same_clock and is_alike and (a.stretch and a.stretch.first) == (b.stretch and b.stretch.first):
-        same_clock = is_same_clock(a, b, (a.clock or 0) - (b.clock or 0))
+        same_clock = is_same_clock(seconds_apart(a, b, (a.clock or 0) - (b.clock or 0)))
     if probes_agree(a, b) is False or (is_alike and a.counts == b.counts and a.digest != b.digest):
         return Evidence("disagree")
     if a.probes and b.probes:
@@ -88,14 +88,20 @@ def probes_agree(a: Fingerprint, b: Fingerprint) -> bool | None:
     return None
 
 
-def is_same_clock(a: Fingerprint, b: Fingerprint, shift: float) -> bool:
-    """Whether times that lie `shift` apart are the same, read in the same time zone or in two."""
-    slack = _OTHER_WRITER_SECONDS if is_coarse(a, b) else _SAME_CLOCK_SECONDS
-    if a.zone is None or b.zone is None or is_coarse(a, b):
-        is_zone = abs(shift) < 86400 - slack or a.zone != b.zone
-    else:
-        is_zone = a.zone != b.zone
-    return bool(abs(shift - (zone_in(shift) if is_zone else 0)) <= slack)
+def seconds_apart(a: Fingerprint, b: Fingerprint, shift: float) -> float:
+    """What is left of a difference between their times once time zones are allowed for."""
+    # Two writers of one run may differ in their zone, but hardly by a day, as a rerun does.
+    may_be_zone = a.zone != b.zone or (is_coarse(a, b) and abs(zone_in(shift)) < 86400)
+    may_be_zone &= None not in (a.zone, b.zone) or abs(zone_in(shift)) < 86400
+    return abs(shift - (zone_in(shift) if may_be_zone else 0))
+
+
+def is_same_clock(apart: float | None) -> bool:
+    return apart is not None and apart <= _SAME_CLOCK_SECONDS
+
+
+def clocks_disagree(a: Fingerprint, b: Fingerprint, apart: float | None) -> bool:
+    return apart is not None and apart > (_OTHER_WRITER_SECONDS if is_coarse(a, b) else _SAME_CLOCK_SECONDS)
 
 
 def zone_in(shift: float) -> float:

@@ -6,12 +6,13 @@ import hashlib
 import json
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
+from ..copying import replace
 from ..metric_names import is_training
 from ..model import Run, Series
 from ..points import bits, by_importance, earliest_time, is_increasing

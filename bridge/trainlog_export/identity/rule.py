@@ -6,10 +6,10 @@ docs/identity.md has it as a table.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from enum import Enum
 from typing import TypeVar
 
+from ..copying import replace
 from ..discover.paths import is_numbered
 from .continuation import LONGEST_PAUSE, continues, steps_fit
 from .evidence import Evidence, from_fingerprints, probes_agree, written_differently

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
 
 from ..assemble.draft import Draft
 from ..assemble.provenance import taken_back
 from ..assemble.read import drafts_of, read_item, without_earlier_copies
+from ..copying import replace
 from ..discover.entry import Entry
 from ..errors import NoMetricsError
 from ..model import Run

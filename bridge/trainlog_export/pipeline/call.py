@@ -8,11 +8,12 @@ from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 
 from .. import registry
+from ..copying import replace
 from ..discover.entry import Entry
 from ..discover.search import Finder, Findings, nothing_found
 from ..errors import DestinationError, UsageError

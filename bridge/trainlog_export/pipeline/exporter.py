@@ -5,10 +5,11 @@ from __future__ import annotations
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypeVar
 
 from ..assemble.draft import Draft
+from ..copying import replace
 from ..errors import DestinationError, TransientError
 from ..options import Options
 from ..results import Result, explain

@@ -5,12 +5,13 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Hashable
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from threading import Event
 from typing import Any
 
 from ..assemble.draft import Draft
 from ..assemble.read import read_item, without_unfinished
+from ..copying import replace
 from ..discover.entry import Entry
 from ..files import is_local
 from ..model import Run

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 from .. import growth
 from ..assemble.origin import address_of
+from ..copying import replace
 from ..errors import TrainlogError
 from ..options import READING
 from ..rules import applied

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 from contextlib import closing, suppress
-from dataclasses import replace
 from urllib.parse import urlsplit
 
+from ..copying import replace
 from ..discover.search import Finder
 from ..errors import TrainlogError
 from ..identity.evidence import from_fingerprints

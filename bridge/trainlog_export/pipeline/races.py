@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 
+from ..copying import replace
 from ..errors import DestinationError
 from ..identity.rule import may_be_same
 from ..results import Result

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from ..assemble.draft import Draft
 from ..assemble.join import joined
 from ..assemble.timing import UNDATED, span_of, with_user_times
+from ..copying import replace
 from ..errors import DestinationError, SourceError
 from ..identity.fingerprint import Origin
 from ..identity.rule import share_place

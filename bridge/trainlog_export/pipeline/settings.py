@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
+from ..copying import replace
 from ..discover.entry import Entry
 from ..discover.paths import longer_names
 from ..identity.fingerprint import Fingerprint

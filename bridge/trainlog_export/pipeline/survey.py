@@ -9,12 +9,13 @@ import pickle
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from tempfile import TemporaryFile
 from typing import IO, NamedTuple
 
 from ..assemble.draft import Draft
+from ..copying import replace
 from ..identity.fingerprint import Fingerprint
 from ..model import Run
 from ..options import Options

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 
+from ..copying import replace
 from ..errors import DestinationError
 from ..identity.evidence import is_coarse
 from ..sink import Write

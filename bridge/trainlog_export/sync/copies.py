@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from ..adapt.names import with_names
 from ..assemble.draft import Draft
 from ..assemble.origin import Drawback
+from ..copying import replace
 from ..errors import TrainlogError
 from ..model import Run
 from ..sink import DEFAULT_PROJECT

@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 import zlib
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 from ..adapt.adapted import PROVENANCE
+from ..copying import replace
 from ..model import Run
 from ..values import flatten
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from ..assemble.draft import Draft
 from ..assemble.merge import final_status
 from ..assemble.origin import Drawback
 from ..assemble.timing import span_of
+from ..copying import replace
 from ..identity.comparison import Comparison, Pairing
 from ..identity.fingerprint import Fingerprint, distinct_origins
 from ..identity.rule import Reason

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 import numpy as np
 
 from ..adapt.files import kind_of
 from ..checksums import checksum, same_content
+from ..copying import replace
 from ..model import Artifact, ArtifactVersion, Histogram, Image, Media, Run
 from .description import changed_values
 

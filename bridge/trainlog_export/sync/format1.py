@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import json
 import os
-from dataclasses import replace
 from typing import Any
 
 from ..assemble.draft import Draft
 from ..assemble.origin import Drawback
+from ..copying import replace
 from ..identity.fingerprint import Fingerprint, Origin
 from ..identity.precision import as_float32
 from ..model import Run

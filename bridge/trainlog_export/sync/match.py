@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from .. import growth
@@ -12,11 +12,21 @@ from ..adapt.limits import as_stored
 from ..assemble.draft import Draft
 from ..assemble.join import is_allowed
 from ..assemble.read import without_unfinished
+from ..copying import replace
 from ..errors import DestinationError, TransientError
 from ..files import HEAD_BYTES
 from ..identity.comparison import Aliases, Comparison, compare, is_distinctive, words_in
 from ..identity.continuation import begins_late
-from ..identity.evidence import Evidence, from_fingerprints, from_points, is_coarse, is_same_clock, probes_agree
+from ..identity.evidence import (
+    Evidence,
+    clocks_disagree,
+    from_fingerprints,
+    from_points,
+    is_coarse,
+    is_same_clock,
+    probes_agree,
+    seconds_apart,
+)
 from ..identity.fingerprint import Fingerprint, fingerprint_of, points_digest
 from ..identity.rule import Reason, likeliest, may_be_same, share_place, why_same
 from ..model import Run
@@ -178,16 +188,16 @@ class Matcher:
         is_equal = ours.digest == theirs.digest
         if not is_equal and (known.mark.has_more or not _contains(run, theirs)):
             return None
-        same_clock = None
-        if ours.clock is not None and theirs.clock is not None:
-            same_clock = is_same_clock(ours, theirs, ours.clock - theirs.clock)
-        shared = (is_distinctive(key, run.metrics[key][:count]) for key, count in theirs.counts.items())
-        differ = bool(ours.params and theirs.params and ours.params != theirs.params)
+        has_clocks = ours.clock is not None and theirs.clock is not None
+        apart = seconds_apart(ours, theirs, (ours.clock or 0) - (theirs.clock or 0)) if has_clocks else None
+        if clocks_disagree(ours, theirs, apart) and not ours.ids:
+            return None
+        varies = any(is_distinctive(key, run.metrics[key][:count]) for key, count in theirs.counts.items())
+        differ = ["some"] if ours.params and theirs.params and ours.params != theirs.params else []
         evidence = Evidence(
-            "distinctive" if any(shared) else "not distinctive", is_equal, bool(same_clock), ["?"] * differ
+            "distinctive" if varies else "not distinctive", is_equal, is_same_clock(apart), differ, False
         )
-        evidence = Evidence("disagree") if same_clock is False else evidence
-        return self._judged(draft, Match(known, None, contains=True), replace(evidence, smooth=False))
+        return self._judged(draft, Match(known, None, contains=True), evidence)
 
     def _by_points(self, draft: Draft, known: Known) -> Match | None:
         ours, mark = draft.fingerprint, known.mark

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from ..adapt.choices import check_any_left
 from ..adapt.names import allowed_name
 from ..assemble.draft import Draft
 from ..assemble.timing import span_of
+from ..copying import replace
 from ..identity.rule import Reason, share_name, share_place
 from ..model import Run
 from ..options import DATING, DESCRIBING, READING, SHAPING, Options, flag, shown

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
 from ..assemble.draft import Arrival
 from ..assemble.timing import TICK, is_believable_end, moved, span_of
+from ..copying import replace
 from ..identity.comparison import Comparison, Pairing
 from ..identity.evidence import zone_in
 from ..model import Floats, Run

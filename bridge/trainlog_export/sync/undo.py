@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from ..adapt.adapted import adapt
 from ..assemble.draft import Draft
+from ..copying import replace
 from ..identity.rule import share_place
 from ..sink import Limits
 from .description import digest_of, fields_of, is_provenance
