@@ -342,6 +342,12 @@ def test_runs_that_were_exported_apart_stay_apart_until_replace():
     assert list(stored().values()) == [[*FIRST, *SECOND, 41]]
 
 
+def test_runs_that_merely_end_on_one_value_do_not_resemble_each_other():
+    for name, scale in (("bert", 1), ("gpt", 2)):
+        run_folder(name, [*curve(FIRST[:-1], scale), {"step": 20, "loss": 0.1234}])
+    assert [each.resembles for each in export(".", dry_run=True)] == [[], []]
+
+
 def test_every_join_is_in_the_closing_lines_and_the_result():
     write("bert/train.jsonl", jsonl(curve(FIRST)))
     shutil.copy("bert/train.jsonl", "bert/backup.jsonl")

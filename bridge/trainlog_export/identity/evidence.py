@@ -76,16 +76,17 @@ def from_fingerprints(a: Fingerprint, b: Fingerprint) -> Evidence:
 
 
 def probes_agree(a: Fingerprint, b: Fingerprint) -> bool | None:
-    """By the last step at which both have a probe of one metric; None if there is none."""
+    """At the steps at which both have a probe of one metric; None if there are none."""
     if a.stretch and b.stretch and abs(a.stretch.first - b.stretch.first) == 1 and written_differently(a, b):
         return None
-    for key, ours in a.probes.items():
-        theirs = {probe.step: probe for probe in b.probes.get(key, ())}
-        for probe in reversed(ours):
-            if other := theirs.get(probe.step):
-                error = error_of(probe.value, max(probe.last_digit, other.last_digit)) if is_coarse(a, b) else 0
-                return abs(probe.value - other.value) <= error
-    return None
+    agree, coarse = None, is_coarse(a, b)
+    for key in a.probes.keys() & b.probes.keys():
+        theirs = {probe.step: probe for probe in b.probes[key]}
+        for ours, other in ((probe, theirs[probe.step]) for probe in a.probes[key] if probe.step in theirs):
+            error = error_of(ours.value, max(ours.last_digit, other.last_digit)) if coarse else 0
+            if not (agree := abs(ours.value - other.value) <= error):
+                return False
+    return agree
 
 
 def seconds_apart(a: Fingerprint, b: Fingerprint, shift: float) -> float:

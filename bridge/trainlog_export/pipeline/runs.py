@@ -141,4 +141,4 @@ def _precedence(parents: dict[str, str | None], catalog: Catalog, run: Named) ->
             is_named_so = ours.leader.name == theirs.leader.name and is_named_after(known, draft)
             same_params = ours.params[1:] == theirs.params[1:]
             claims.append((share_place(ours, theirs), ours.digest == theirs.digest, same_params, is_named_so))
-    return len(ancestors), *(not claim for claim in max(claims))
+    return len(ancestors), *(not claim for claim in max(claims)), ours.leader.rank

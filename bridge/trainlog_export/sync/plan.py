@@ -71,8 +71,9 @@ def plan(draft: Draft, matches: Sequence[Match], name: str, limits: Limits, at_h
         advice = (
             "Run once" if _can_replace(draft, match, at_hand, limits) else "Give all of the run's files, and run once"
         )
-        flags = shlex.join(["--runs", known.stored.name, "--replace"])
-        reason = f"already exported with other options ({changes}). {advice} with {flags} to apply the new ones."
+        reason = (
+            f"already exported with other options ({changes}). {advice} with {_replacing(known)} to apply the new ones."
+        )
         return _left_alone(draft, match, limits, "conflict", reason)
     if _is_understood_anew(draft, match):
         return _replacement(draft, [match], name, limits, "its file is now read another way")
@@ -256,15 +257,21 @@ def _last_shared_step(match: Match) -> int:
     return max((int(each.max()) for each in steps if len(each)), default=-1)
 
 
+def _replacing(known: Known) -> str:
+    """The flags that write this one run again, and no other."""
+    return shlex.join(["--runs", known.stored.name, "--replace"])
+
+
 def _warnings(draft: Draft, match: Match, apart: Sequence[Match], action: Action) -> tuple[str, ...]:
     mark, ours = match.known.mark, draft.fingerprint
     warnings = [
-        f"a part of it was exported as the run {each.known.stored.name!r}, which stays apart; --replace joins them"
+        f"a part of it was exported as the run {each.known.stored.name!r}, which stays apart; "
+        f"{_replacing(match.known)} joins them"
         for each in apart
         if share_place(ours, each.known.mark.fingerprint)
     ]
     if action == "extended" and ours.clock is not None and mark.fingerprint.clock is None:
-        warnings.append("has a clock now, but keeps the times first written; --replace applies it")
+        warnings.append(f"has a clock now, but keeps the times first written; {_replacing(match.known)} applies it")
     if action == "unchanged" and not match.known.stored.complete:
         warnings.append("its export from a later checkpoint was interrupted; export that one again")
     return tuple(warnings)
