@@ -84,7 +84,8 @@ def assert_has_everything(run):
     assert (kept["output.log"].kind, kept["requirements.txt"].kind) == ("console", "environment")
     assert b"epoch 1 done\n" in content(kept["output.log"])
     versions = {content(kept[f"{each.folder}/weights.bin"]): each for each in run.artifact_versions}
-    assert {weights: "best" in each.aliases for weights, each in versions.items()} == {b"first": True, b"second": False}
+    assert "best" in versions[b"first"].aliases and "best" not in versions[b"second"].aliases
+    assert sum("latest" in each.aliases for each in versions.values()) == 1
     assert {(each.name, each.type, each.description) for each in versions.values()} == {("net", "model", "A net")}
     assert versions[b"first"].metadata == {"layers": 2}
     assert run.tags["code.commit"] == "c0ffee"

@@ -218,8 +218,11 @@ class OnlineSink(OfflineSink):
         for run_id in run_ids:
             receipt = self._listed(project, key_in(run_id))[run_id].receipt
             for used in (version_from(each) for each in (receipt.versions if receipt else ()) if each["used"]):
-                if found := artifacts.id_of(allowed_type(used.type), allowed_name(used.name), used.digest):
-                    artifacts.mark_used(found, run_id)
+                try:
+                    if found := artifacts.id_of(allowed_type(used.type), allowed_name(used.name), used.digest):
+                        artifacts.mark_used(found, run_id)
+                except DestinationError as error:
+                    log.warning("run %s does not show %s as an input: %s", run_id, used.name, error)
 
     def _serials(self, project: str, key: str) -> list[int]:
         listed = (run.receipt.serial for run in self._listed(project, key).values() if run.receipt)

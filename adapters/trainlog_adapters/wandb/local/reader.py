@@ -18,7 +18,7 @@ from trainlog_export.files import File, is_local
 from trainlog_export.growth import Bookmark
 from trainlog_export.model import Artifact, ArtifactVersion, Status
 
-from ..mapping.artifacts import WandbArtifact, is_a_copy
+from ..mapping.artifacts import WandbArtifact, is_a_copy, with_moved_aliases
 from ..mapping.contents import RunContents
 from ..mapping.file_names import CONSOLE_FILE, is_bookkeeping, is_console
 from ..mapping.header import RunHeader
@@ -124,7 +124,7 @@ class LocalRun:
             for each in logged.values()
             if not is_a_copy(each.version.type)
         }
-        contents.artifacts = [*contents.artifacts, *own.values()]
+        contents.artifacts = [*contents.artifacts, *with_moved_aliases(list(own.values()))]
         contents.find_artifact = lambda address: logged.get(address.partition("://")[2])
 
     def _has_only_grown(self, files: Sequence[File]) -> bool:

@@ -6,9 +6,9 @@ import hashlib
 import json
 import re
 from base64 import b64decode, b64encode
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from trainlog_export.model import Artifact, ArtifactVersion
@@ -29,6 +29,17 @@ class WandbArtifact:
 def is_a_copy(artifact_type: str) -> bool:
     """Whether artifacts of this type only hold a run's own history or tables."""
     return artifact_type == TABLE_TYPE or artifact_type.startswith("wandb-")
+
+
+def with_moved_aliases(logged: Sequence[WandbArtifact]) -> list[WandbArtifact]:
+    """As a server would have them: an alias stays with the last version that was given it."""
+    owners = {(each.version.name, alias): each for each in logged for alias in each.version.aliases}
+
+    def kept(artifact: WandbArtifact) -> ArtifactVersion:
+        name, aliases = artifact.version.name, artifact.version.aliases
+        return replace(artifact.version, aliases=tuple(each for each in aliases if owners[name, each] is artifact))
+
+    return [replace(each, version=kept(each)) for each in logged]
 
 
 def allowed_name(name: str) -> str:
