@@ -16,7 +16,7 @@ from trainlog_adapters.blocklog import BLOCK
 from trainlog_adapters.wandb.local import rows
 from trainlog_adapters.wandb.local.journal import journal_reader, write_records
 from trainlog_adapters.wandb.local.reader import LocalRun
-from trainlog_adapters.wandb.mapping.history import History
+from trainlog_adapters.wandb.mapping.history import RowStore
 from trainlog_adapters.wandb.sink import open_sink
 from trainlog_export.errors import SourceError
 from trainlog_export.files import File
@@ -128,7 +128,7 @@ def test_decoding_by_columns_equals_decoding_row_by_row(tmp_path, history, neste
     ]
     path = tmp_path / "run.wandb"
     path.write_bytes(framed(record.SerializeToString() for record in records))
-    plain = History()
+    plain = RowStore()
     plain.add(len(history), enumerate(json.loads(json.dumps(history))))
     assert as_data(LocalRun().read([File.at(path)]).history) == as_data(plain)
 

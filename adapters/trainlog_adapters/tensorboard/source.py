@@ -16,7 +16,7 @@ from .subfolders import RunPart, begins_with_event, event_files, parts_below
 
 
 @dataclass(frozen=True)
-class _Detail:
+class _RunFiles:
     parts: tuple[RunPart, ...]
     record: RunRecord | None = None
     hparams_yaml: File | None = None
@@ -46,13 +46,13 @@ class TensorBoardSource(Source):
         below = [] if exported else parts_below(folder, has_events=bool(files))
         self._claimed.update(part.files[0].path.parent for part in below)
         if files or below:
-            yield _item(folder.path, _Detail((RunPart(files), *below), hparams_yaml=folder.files.get("hparams.yaml")))
+            yield _item(folder.path, _RunFiles((RunPart(files), *below), hparams_yaml=folder.files.get("hparams.yaml")))
 
     def read(self, item: Item, reading: Reading) -> Iterable[Run]:
         from .events.event_file import DAMAGED, EventFile
         from .logged import logged_run
 
-        detail: _Detail = item.detail
+        detail: _RunFiles = item.detail
         memory = {} if reading.memory is None else reading.memory
         # Taken out while they are added to, so that a reading that fails half way is not built upon.
         earlier = memory.pop("files", {})
@@ -88,7 +88,7 @@ def _named(folder: Folder, reading: Reading) -> Iterator[Item]:
             del folder.files[name]
             beside = folder.path / "hparams.yaml"
             yield _item(
-                file.path, _Detail((RunPart((file,)),), hparams_yaml=File.at(beside) if beside.is_file() else None)
+                file.path, _RunFiles((RunPart((file,)),), hparams_yaml=File.at(beside) if beside.is_file() else None)
             )
 
 
@@ -106,10 +106,10 @@ def _exported(folder: Folder) -> list[Item]:
     files = tuple(file for file in ours if record.covers(file.name))
     if not files:
         return []
-    detail = _Detail((RunPart(files),), record)
+    detail = _RunFiles((RunPart(files),), record)
     name, start = record.run["name"], record.run["start"]
     return [Item(str(folder.path), folder.path, (*files, record_file), name, start, mark=record.mark, detail=detail)]
 
 
-def _item(path: Path, detail: _Detail) -> Item:
+def _item(path: Path, detail: _RunFiles) -> Item:
     return Item(str(path), path, tuple(file for part in detail.parts for file in part.files), detail=detail)

@@ -24,7 +24,7 @@ from .mapping.description import OWN_CONFIG_KEYS, OWN_ROW_KEYS, wandb_id
 from .mapping.header import RunHeader
 from .mapping.media_types import FILE_TYPES
 from .mapping.receipt import CONFIG_KEY, Receipt, key_in, may_be_in, new_id
-from .origin import Origin
+from .origin import RunAddress
 from .server.sync import command_for_user, has_old_client
 
 _DEFAULT_FOLDER = "wandb"
@@ -103,7 +103,7 @@ class OfflineSink(Sink):
         if not (run_id := wandb_id(item.id)):
             return None
         origin = item.detail
-        if isinstance(origin, Origin) and not item.files:
+        if isinstance(origin, RunAddress) and not item.files:
             # Unless the user asks for a copy in a folder, a sync would put it beside its original on the server.
             wants_copy = self.target.offline or self.path != Path(_DEFAULT_FOLDER).resolve()
             if origin.project == project and self.entity in ("", origin.entity) and not wants_copy:

@@ -32,9 +32,9 @@ from .mapping.header import at
 from .mapping.media_decoder import files_referred_to
 from .mapping.receipt import ID_PREFIX, key_in, new_id
 from .offline import FolderSet, OfflineSink
-from .origin import Origin
+from .origin import RunAddress
 from .server.client import ApiClient
-from .server.project import ListedRun, Project, default_entity
+from .server.project import ListedRun, ServerProject, default_entity
 from .server.upload import Upload, address_of, counts_of
 
 log = logging.getLogger(__name__)
@@ -99,7 +99,7 @@ class OnlineSink(OfflineSink):
         if not (run_id := wandb_id(item.id)):
             return None
         # Ids that users choose recur from one project to the next.
-        origin = item.detail if isinstance(item.detail, Origin) else Origin("", "", run_id)
+        origin = item.detail if isinstance(item.detail, RunAddress) else RunAddress("", "", run_id)
         if origin.project not in ("", project) or origin.entity not in ("", self.entity):
             return None
         if project not in self._all_ids:
@@ -185,8 +185,8 @@ class OnlineSink(OfflineSink):
     def link(self, project: str, run_id: str) -> str | None:
         return f"{self.account.shown_pages_url}/{quote(self.entity)}/{quote(project)}/runs/{quote(run_id)}"
 
-    def _project(self, name: str) -> Project:
-        return Project(self._client, self.entity, name)
+    def _project(self, name: str) -> ServerProject:
+        return ServerProject(self._client, self.entity, name)
 
     def _listed(self, project: str, key: str) -> dict[str, ListedRun]:
         return self._listing(project)[key]

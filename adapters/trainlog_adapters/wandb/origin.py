@@ -7,7 +7,7 @@ from typing import Any
 
 
 @dataclass(frozen=True)
-class Origin:
+class RunAddress:
     """The `detail` of the source's items, by which the sink tells a run that is already its own."""
 
     entity: str

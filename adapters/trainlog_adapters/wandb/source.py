@@ -15,7 +15,7 @@ from trainlog_export.files import File, Folder
 from trainlog_export.model import Run
 from trainlog_export.source import Item, Reading, Source
 
-from .origin import Origin
+from .origin import RunAddress
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -58,7 +58,7 @@ class WandbSource(Source):
 
     def list(self, address: str, reading: Reading) -> Iterable[Item]:
         from .server.beyond_runs import name_what_stays, sweep_items
-        from .server.project import Project, default_entity
+        from .server.project import ServerProject, default_entity
 
         parts = re.fullmatch(r"wandb://([^/]+)/([^/]+)(?:/(?:runs/)?([^/]+))?/?", address)
         if not parts:
@@ -67,7 +67,7 @@ class WandbSource(Source):
         client = self._connect()
         with _as_source_errors():
             default_entity(client)
-            project = Project(client, entity, name)
+            project = ServerProject(client, entity, name)
             runs = project.runs({"$in": [run_id]} if run_id else None)
         if not runs or (run_id and run_id not in runs):
             what = "no such run; give its id, the last part of its page's address" if run_id else "no runs there"
@@ -129,11 +129,11 @@ class WandbSource(Source):
         return reader.read(item.files, growing=reading.memory is not None)
 
     def _from_server(self, item: Item, reading: Reading) -> RunContents:
-        from .server.project import Project
+        from .server.project import ServerProject
 
-        origin: Origin = item.detail
+        origin: RunAddress = item.detail
         with _as_source_errors():
-            project = Project(self._connect(), origin.entity, origin.project)
+            project = ServerProject(self._connect(), origin.entity, origin.project)
             if not (run := project.run(origin.id)):
                 raise SourceError("the run is no longer on the server")
             contents = project.contents(run, with_artifacts=reading.artifacts)
@@ -179,7 +179,7 @@ def _item(address: str, header: RunHeader, files: tuple[File, ...] = (), version
         parent=run.parent,
         mark=receipt.mark if receipt else None,
         version=version,
-        detail=Origin(header.entity, header.project, header.id),
+        detail=RunAddress(header.entity, header.project, header.id),
     )
 
 

@@ -29,7 +29,7 @@ _FORM_OF_TYPE[[DataType.FLOAT, DataType.DOUBLE, DataType.INT32, DataType.INT64]]
 
 
 @dataclass(frozen=True)
-class Events:
+class ChunkEvents:
     """The time and step of each event, and where the summary values are. `odd` events have not been decoded."""
 
     times: Floats
@@ -70,7 +70,7 @@ class Chunk:
         self._payloads = payloads
         self._bytes = np.frombuffer(payloads.data + _PADDING, np.uint8)
 
-    def events(self) -> Events:
+    def events(self) -> ChunkEvents:
         cursor, ends = self._payloads.starts, self._payloads.ends
         timed = self._is_field(cursor, Event.WALL_TIME, FIXED64)
         times = np.where(timed, at_every_byte(self._bytes, "<f8")[cursor + 1], 0.0)
@@ -95,7 +95,7 @@ class Chunk:
             usual[row] = bounds[-1] == end
         events, starts, ends = map(np.concatenate, zip(*found, strict=True))
         keep = usual[events]
-        return Events(times, steps, np.flatnonzero(~usual), events[keep], starts[keep], ends[keep])
+        return ChunkEvents(times, steps, np.flatnonzero(~usual), events[keep], starts[keep], ends[keep])
 
     def group_values(self, starts: Ints, ends: Ints) -> ValueGroups:
         """Guess where each value has its number: in `simple_value`, or at the end of a tensor."""

@@ -17,7 +17,7 @@ from trainlog_export.growth import Bookmark
 from trainlog_export.model import Floats, Ints, Media
 from trainlog_export.records import Records
 
-from .columns import Chunk, Events, ValueGroups
+from .columns import Chunk, ChunkEvents, ValueGroups
 from .framing import Payloads, Scanner
 from .hparams import HParam, decode_hparams
 from .media_decoder import Locator, decode_media, opener_in
@@ -110,7 +110,7 @@ class EventFile:
                         self._kinds[remainder] = self._names.setdefault(name, len(self._names))
         return np.array([*(self._kinds.get(remainder, _NO_SCALAR) for remainder in guess.remainders), _NO_SCALAR])
 
-    def _all_values(self, payloads: Payloads, events: Events) -> tuple[Ints, Ints, Ints]:
+    def _all_values(self, payloads: Payloads, events: ChunkEvents) -> tuple[Ints, Ints, Ints]:
         """The event, start and end of each summary value in file order, those of odd events included."""
         found = []
         for row in events.odd.tolist():
@@ -153,7 +153,7 @@ class EventFile:
         self.skipped[kind] += 1
         self.left_behind[f"{kind}: {name}"] = None
 
-    def _add_scalars(self, events: Events, rows: Ints, names: Ints, numbers: Floats) -> None:
+    def _add_scalars(self, events: ChunkEvents, rows: Ints, names: Ints, numbers: Floats) -> None:
         if not rows.size:
             return
         starts_record = np.append(True, rows[1:] != rows[:-1])

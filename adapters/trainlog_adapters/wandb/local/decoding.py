@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from trainlog_adapters import protowire
 from trainlog_export.model import Floats, Ints
 
-from ..mapping.history import EXACT_INTEGERS, History, NumberCells
+from ..mapping.history import EXACT_INTEGERS, NumberCells, RowStore
 from .messages import KEY, NESTED_KEY, VALUE_JSON, Message, item_path, put_item
 
 _FEW_MESSAGES = 16
@@ -54,7 +54,7 @@ class RecordBatch:
     def contents(self, fields: Fields) -> list[bytes]:
         return [self.data[start:end] for start, end in zip(fields.start.tolist(), fields.end.tolist(), strict=True)]
 
-    def add_rows(self, table: History, row_count: int, items: Fields, *more: NumberCells) -> None:
+    def add_rows(self, table: RowStore, row_count: int, items: Fields, *more: NumberCells) -> None:
         """Add the rows that own these items. Plain numbers are decoded together, and the rest one by one."""
         key_end, depth = self._skip_keys(items)
         value_start = key_end + len(_VALUE_TAG) + 1
@@ -133,7 +133,7 @@ class RecordBatch:
             depth[active] += 1
         return position, depth
 
-    def _keys(self, table: History, start: Ints, end: Ints) -> Ints:
+    def _keys(self, table: RowStore, start: Ints, end: Ints) -> Ints:
         numbers, sizes = np.empty(len(start), np.int64), end - start
         for size in np.flatnonzero(np.bincount(sizes)).tolist():
             chosen = np.flatnonzero(sizes == size)

@@ -11,7 +11,7 @@ import numpy as np
 
 from trainlog_export.model import Ints, Series
 
-from .history import History
+from .history import RowStore
 
 ROW_STEP = "_step"
 _CUSTOMARY = ("train/global_step", "trainer/global_step", "global_step")
@@ -39,7 +39,7 @@ class Axes:
     """`declared` maps names and globs to axes, as `define_metric` does; `forced` overrules it for every key."""
 
     def __init__(
-        self, table: History, columns: Mapping[str, Series], declared: Mapping[str, str], forced: str | None
+        self, table: RowStore, columns: Mapping[str, Series], declared: Mapping[str, str], forced: str | None
     ) -> None:
         self._table, self._columns, self._forced = table, columns, forced
         self._declared = {_unescaped(name): _unescaped(axis) for name, axis in declared.items()}

@@ -16,7 +16,7 @@ from .axes import ROW_STEP, Axes, is_epoch, one_after_another
 from .description import OWN_ROW_KEYS, described, fits_summary
 from .file_names import METADATA_FILE
 from .header import RunHeader
-from .history import History
+from .history import RowStore
 from .media_decoder import ArtifactFinder, MediaDecoder
 from .media_types import NAME_KEY, TIME_KEY
 from .omissions import Omissions
@@ -27,8 +27,8 @@ from .run_files import add_exported_files, add_logged_files, code_tags, launch_i
 @dataclass
 class RunContents:
     header: RunHeader = field(default_factory=RunHeader)
-    history: History = field(default_factory=History)
-    events: History = field(default_factory=History)
+    history: RowStore = field(default_factory=RowStore)
+    events: RowStore = field(default_factory=RowStore)
     """The system metrics."""
     axes: dict[str, str] = field(default_factory=dict)
     summary: dict[str, Any] = field(default_factory=dict)
@@ -154,7 +154,7 @@ class RunContents:
             run.start, run.end = min(moments), max(moments)
 
 
-def _row_times(table: History, columns: Mapping[str, Series], start: float | None) -> Floats:
+def _row_times(table: RowStore, columns: Mapping[str, Series], start: float | None) -> Floats:
     times = np.full(len(table), np.nan)
     for key, origin in ("_runtime", start), ("_timestamp", 0):
         if key in columns and origin is not None:

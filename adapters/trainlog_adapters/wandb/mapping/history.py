@@ -17,14 +17,14 @@ _SPELLED_NUMBERS = {"NaN", "Infinity", "-Infinity"}
 
 
 class NumberCells(NamedTuple):
-    """Numbers with their row in a batch, and their key as `History.key_number` gives it."""
+    """Numbers with their row in a batch, and their key as `RowStore.key_number` gives it."""
 
     row: Ints
     key: Ints
     value: Floats
 
 
-class History:
+class RowStore:
     def __init__(self) -> None:
         self.objects: list[tuple[int, str, Any]] = []
         """Row, key and value of each text and each dict with a `_type`."""

@@ -11,21 +11,21 @@ from trainlog_export.source import Item, Reading
 from trainlog_export.yaml_files import load_yaml
 
 from ..mapping.description import sweep_id
-from ..origin import Origin
-from .project import Project
+from ..origin import RunAddress
+from .project import ServerProject
 
 _ENDED: dict[str, Status] = {"FINISHED": "finished", "CANCELED": "killed", "CRASHED": "failed"}
 
 
-def sweep_items(project: Project, names: Iterable[str]) -> Iterator[Item]:
+def sweep_items(project: ServerProject, names: Iterable[str]) -> Iterator[Item]:
     for name in sorted(names):
         if sweep := project.sweep(name):
-            run = sweep_run(origin := Origin(project.entity, project.name, name, sweep))
+            run = sweep_run(origin := RunAddress(project.entity, project.name, name, sweep))
             address = f"wandb://{project.entity}/{project.name}/sweeps/{name}"
             yield Item(address, name=run.name, start=run.start, id=run.id, version=str(sweep), detail=origin)
 
 
-def sweep_run(origin: Origin) -> Run:
+def sweep_run(origin: RunAddress) -> Run:
     """A run without points, whose params are the sweep's settings."""
     sweep = origin.sweep or {}
     settings = load_yaml((sweep.get("config") or "").encode())
@@ -44,7 +44,7 @@ def sweep_run(origin: Origin) -> Run:
     )
 
 
-def name_what_stays(project: Project, reading: Reading) -> None:
+def name_what_stays(project: ServerProject, reading: Reading) -> None:
     for kind, names in (("reports", project.reports), ("artifacts that no run made", project.artifacts.made_by_no_run)):
         try:
             lines = [f"{kind}: {name}" for name in names()]

@@ -19,7 +19,7 @@ from trainlog_adapters.http import Refusal
 
 from ..local.folders import RunFolder
 from ..mapping.receipt import STAMP_KEY
-from .project import ListedRun, Project
+from .project import ListedRun, ServerProject
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ class Claims:
     refused: dict[RunFolder, Refusal] = field(default_factory=dict)
 
 
-def await_other_uploads(project: Project, folders: Sequence[RunFolder]) -> dict[str, ListedRun]:
+def await_other_uploads(project: ServerProject, folders: Sequence[RunFolder]) -> dict[str, ListedRun]:
     """The runs of these folders, once nobody else is uploading to them."""
     ours = {folder.id for folder in folders if folder.is_claimed}
     last_seen, since = None, 0.0
@@ -55,7 +55,7 @@ def await_other_uploads(project: Project, folders: Sequence[RunFolder]) -> dict[
         time.sleep(SILENCE / 30)
 
 
-def claim(project: Project, folders: Sequence[RunFolder], runs: dict[str, ListedRun]) -> Claims:
+def claim(project: ServerProject, folders: Sequence[RunFolder], runs: dict[str, ListedRun]) -> Claims:
     """`runs` is how the server was when the folders were found to fit it. A claim also writes a run's description."""
     claims, token = Claims(), f"{_CLAIM}{datetime.now(UTC).isoformat()} {os.urandom(8).hex()}"
     durations = [0.0]

@@ -12,7 +12,7 @@ import jiter
 from trainlog_adapters.http import Busy
 
 from ..mapping.header import at
-from ..mapping.history import History
+from ..mapping.history import RowStore
 from .client import ApiClient
 from .queries import about_run
 
@@ -26,7 +26,7 @@ _HISTORY = about_run(
 )
 
 
-def read_history(client: ApiClient, where: dict[str, str], expected: int, last_step: int) -> History:
+def read_history(client: ApiClient, where: dict[str, str], expected: int, last_step: int) -> RowStore:
     """If fewer rows come than are expected, the server may have a limit of its own, so pages are made smaller."""
     history, largest = _scan(client, where, expected, last_step, PAGE_ROWS)
     if len(history) < expected and largest > 1:
@@ -35,9 +35,9 @@ def read_history(client: ApiClient, where: dict[str, str], expected: int, last_s
     return history
 
 
-def _scan(client: ApiClient, where: dict[str, str], expected: int, last_step: int, rows: int) -> tuple[History, int]:
+def _scan(client: ApiClient, where: dict[str, str], expected: int, last_step: int, rows: int) -> tuple[RowStore, int]:
     """The history in pages of up to so many rows, and the most rows that an answer had."""
-    history, start, end, largest = History(), 0, last_step + 1, 0
+    history, start, end, largest = RowStore(), 0, last_step + 1, 0
     width = max(rows, rows * end // max(expected, 1))
     while start < end:
         stop = min(start + width, end)

@@ -17,7 +17,7 @@ from ..mapping.artifacts import WandbArtifact, is_a_copy, md5_digest
 from ..mapping.contents import RunContents
 from ..mapping.file_names import is_bookkeeping, is_console
 from ..mapping.header import RunHeader, at, to_json
-from ..mapping.history import History
+from ..mapping.history import RowStore
 from ..mapping.receipt import STAMP_KEY, Receipt
 from .artifacts import ProjectArtifacts
 from .client import ApiClient, SignedUrls
@@ -90,7 +90,7 @@ def default_entity(client: ApiClient) -> str:
     return str(viewer.get("entity") or "")
 
 
-class Project:
+class ServerProject:
     def __init__(self, client: ApiClient, entity: str, name: str) -> None:
         self.client, self.entity, self.name = client, entity, name
         self._where = {"entity": entity, "project": name}
@@ -173,7 +173,7 @@ class Project:
             )
         return contents
 
-    def history(self, run: ListedRun) -> History:
+    def history(self, run: ListedRun) -> RowStore:
         """It may have fewer rows than the run counts."""
         return read_history(self.client, {**self._where, "run": run.header.id}, run.counts[0], self.last_step(run))
 

@@ -10,7 +10,7 @@ from trainlog_adapters.http import Refusal
 
 from ..local.folders import RunFolder
 from .claims import await_other_uploads, claim
-from .project import ListedRun, Project
+from .project import ListedRun, ServerProject
 from .sync import sync
 
 log = logging.getLogger(__name__)
@@ -22,14 +22,14 @@ _WAITS = (0.5, 1, 2, 4, 8, 15, 30)
 _WAITS_AFTER_ERRORS = (0.5,)
 
 
-def address_of(project: Project) -> str:
+def address_of(project: ServerProject) -> str:
     return f"{project.client.account.shown_url}/{project.entity}/{project.name}"
 
 
 class Upload:
     """One batch of folders on its way to a project."""
 
-    def __init__(self, project: Project, folders: Sequence[RunFolder]) -> None:
+    def __init__(self, project: ServerProject, folders: Sequence[RunFolder]) -> None:
         self._project, self._folders = project, folders
         self._receipts = {folder.id: folder.read()[1] for folder in folders}
         self.runs: dict[str, ListedRun] = {}
