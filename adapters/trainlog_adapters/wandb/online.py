@@ -53,6 +53,7 @@ class OnlineSink(OfflineSink):
         self._listings: dict[str, dict[str, dict[str, ListedRun]]] = {}
         self._unsent: dict[str, dict[str, RunFolder]] = defaultdict(dict)
         self._confirmed: set[str] = set()
+        self._names_from_elsewhere: dict[str, set[str]] = {}
         self._all_ids: dict[str, set[str]] = {}
 
     @cached_property
@@ -77,7 +78,7 @@ class OnlineSink(OfflineSink):
 
     def find(self, project: str, key: str) -> Sequence[Stored]:
         listed, local_runs = self._listed(project, key), self._local_runs(project, key)
-        found, all_are_local = [], listed.keys() <= local_runs.keys()
+        found = []
         for run_id in listed.keys() | local_runs.keys():
             run, local = listed.get(run_id), local_runs.get(run_id)
             if local and (not run or _is_waiting(local, run)):
@@ -88,7 +89,7 @@ class OnlineSink(OfflineSink):
                 name, receipt, deleted = run.header.name, run.receipt, False
                 complete = not (local and _is_unsettled(local)) and run_id in self._confirmed
             # A folder that never arrived must not compete with what was uploaded from elsewhere meanwhile.
-            if run or deleted or all_are_local:
+            if run or deleted or name not in self._names_from_elsewhere[project]:
                 found.append((not run, receipt.serial, run_id, Stored(run_id, name, receipt.mark, complete, deleted)))
         return [stored for *_, stored in sorted(found)]
 
@@ -200,6 +201,8 @@ class OnlineSink(OfflineSink):
                 if run.receipt:
                     by_key[key_in(run_id)][run_id] = run
             self._listings[project] = by_key
+            others = (run for run_id, run in runs.items() if run_id not in self._folders.get(key_in(run_id), ()))
+            self._names_from_elsewhere[project] = {run.header.name for run in others}
         return self._listings[project]
 
     def _remember(self, project: str, run_id: str, run: ListedRun | None) -> None:
