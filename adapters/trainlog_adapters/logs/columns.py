@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -35,6 +35,12 @@ class Column(NamedTuple):
         order = np.argsort(own, kind="stable")
         for index in np.split(order, np.flatnonzero(np.diff(own[order])) + 1):
             yield int(own[index[0]]), self if len(index) == len(own) else self.where(index)
+
+
+def known_columns(fields: Mapping[str, Floats]) -> dict[str, Column]:
+    """From a value or NaN for each record. A field with no value at all is left out."""
+    known = {name: np.flatnonzero(~np.isnan(values)) for name, values in fields.items()}
+    return {name: Column(rows, fields[name][rows]) for name, rows in known.items() if len(rows)}
 
 
 def carried_on(values: Floats, before: float = np.nan) -> Floats:

@@ -13,7 +13,7 @@ from trainlog_export.records import Records
 from trainlog_export.source import Reading
 
 from .assembly import assemble
-from .columns import Column
+from .columns import Column, known_columns
 from .dialect import Dialect
 from .run_labels import sheets_by_run
 from .sheet import Sheet
@@ -59,9 +59,7 @@ class Log:
             for name, series in self._records.series().items()
             if series.record is not None
         }
-        for name, values in (more or {}).items():
-            if (known := ~np.isnan(values)).any():
-                columns[name] = Column(np.flatnonzero(known), values[known])
+        columns |= known_columns(more or {})
         sheets = sheets_by_run(Sheet(columns, len(self), list(self._labels), self.dialect, self.reading))
         runs = []
         for name, sheet in sheets:

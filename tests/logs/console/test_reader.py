@@ -120,6 +120,12 @@ def test_a_drawn_table_needs_no_last_line_end(sample):
     assert curves(parse_one(text[: text.rindex("\n", 0, -1)])) == expected
 
 
+def test_one_damaged_counter_costs_only_its_line():
+    run = parse_one("".join(f"step {n if n != 7 else 7.5} loss 0.{n}5\n" for n in range(1, 20)))
+    assert run.metrics["loss"].step.tolist() == [n for n in range(1, 20) if n != 7]
+    assert run.left_behind[0].startswith("1 numbers in lines with a damaged counter (loss)")
+
+
 def test_a_last_value_with_nothing_after_it_may_be_unfinished():
     text = "step 1 | loss 0.5 | lr 0.25\nstep 2 | loss 0.4 | lr 0.2"
     assert parse_one(text).unfinished == "lr"

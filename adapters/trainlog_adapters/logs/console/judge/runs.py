@@ -1,4 +1,9 @@
-"""The judgement of a whole log, stage by stage."""
+"""The judgement of a whole log, stage by stage.
+
+Over the whole log: `roles` says what each column is, `labels` parts the writers, `progress` finds the lines that count
+the training, and `launches` cuts it. In each launch: `records` and `phases` choose and name the other lines, `axis` or
+`bars` gives them steps, `table` makes the run, and `preamble` describes it. Last, `unread` lists what is left.
+"""
 
 from __future__ import annotations
 
@@ -17,13 +22,13 @@ from ..dialects import GENERAL
 from ..scan.events import Events
 from ..scan.layout import EPOCH
 from ..scan.templates import Templates
-from . import bars, preamble, progress, unread
+from . import bars, labels, preamble, progress, unread
 from .axis import with_steps
 from .group import Group, Numbers, Track, lines_of
 from .launches import Stops, banners, launch_starts
 from .phases import in_phases
 from .records import records
-from .roles import groups_of
+from .roles import with_roles
 from .table import Launch, run_of
 
 _END = 2**62
@@ -55,7 +60,8 @@ class Scan:
 @np.errstate(all="ignore")
 def runs_of(scan: Scan) -> list[Run]:
     kinds = [Numbers(kind) for kind in scan.templates.kinds.values() if kind.lines]
-    launches = _launches(_in_dialect(groups_of(kinds, scan.dialect, scan.reading), scan.templates), scan)
+    groups = labels.apart([with_roles(numbers, scan.dialect, scan.reading) for numbers in kinds])
+    launches = _launches(_in_dialect(groups, scan.templates), scan)
     calendar = scan.templates.clock.calendar()
     edges = [-1, *(line for launch in launches for line in (launch.lines[0], launch.lines[-1])), _END]
     runs, settings = [], set[int]()
@@ -99,9 +105,8 @@ def _starts(groups: list[Group], leads: list[Group], heads: list[Group], scan: S
     crashes = np.array(sorted(scan.events.endings), np.int64)
     sizes = Track(draws.lines, draws.totals) if scan.dialect.steps_in_bar else Track.of([])
     validations = [group for group in groups if group.measures and group.validates]
-    return launch_starts(
-        curves, heads, validations, Stops(crashes, banners(scan.events.notes, curves, heads), lines_of(closing), sizes)
-    )
+    stops = Stops(crashes, banners(scan.events.notes, curves, heads), lines_of(closing), sizes)
+    return launch_starts(curves, heads, validations, stops)
 
 
 def _in_dialect(groups: list[Group], templates: Templates) -> list[Group]:
@@ -142,9 +147,8 @@ def _launch(groups: list[Group], leading: set[Numbers], scan: Scan, draws: bars.
     heads = progress.headings(groups)
     if dialect.afterwards:
         groups = bars.final_draws(groups, heads, dialect, scan.is_complete)
-    leads = progress.leading(groups, heads, scan.is_log) or [
-        group for group in groups if group.numbers in leading and group.values
-    ]
+    leads = progress.leading(groups, heads, scan.is_log)
+    leads = leads or [group for group in groups if group.numbers in leading and group.values]
     if not leads or _is_a_last_draw(leads, heads):
         return None
     chosen = records(groups, leads, heads)

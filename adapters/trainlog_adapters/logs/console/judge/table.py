@@ -13,7 +13,7 @@ from trainlog_export.source import Reading
 from ... import dialect as core
 from ...assembly import assemble
 from ...behaviour import ENOUGH_ROWS, MAX_STEP, is_constant, is_multiple
-from ...columns import Column, carried_on
+from ...columns import Column, carried_on, known_columns
 from ...sheet import Sheet
 from ..dialect import ConsoleDialect
 from ..scan.layout import EPOCH, Role
@@ -38,30 +38,18 @@ class Launch(NamedTuple):
 
 
 def run_of(launch: Launch, calendar: Calendar, reading: Reading, open_end: tuple[int, str] | None) -> Run | None:
+    """`open_end` is the line and the slot of a number that ends the text."""
     dialect, records, lines = launch.dialect, launch.axis.records, launch.lines
     params = _take_constants(records)
-    steps = Track.of((group.lines, group.steps) for group in records if group.steps is not None)
-    epochs = _epochs(launch)
-    own = {core.STEP: _stated(steps, lines), core.EPOCH: epochs} | _times(launch, calendar, steps)
+    steps, epochs = (
+        Track.of((group.lines, group.steps) for group in records if group.steps is not None),
+        _epochs(launch),
+    )
+    fields = known_columns({core.STEP: _stated(steps, lines), core.EPOCH: epochs} | _times(launch, calendar, steps))
     position = steps if len(steps.lines) else Track(lines, carried_on(epochs))
-    fields = {
-        name: Column(np.flatnonzero(known), values[known])
-        for name, values in own.items()
-        if (known := ~np.isnan(values)).any()
-    }
-    rows = {group: np.searchsorted(lines, group.lines) for group in records}
-    times = {core.plain(name) for name in (*dialect.elapsed, reading.time_key) if name}
-    unfinished = None
-    for name, parts in metrics_of(records, position, core.EPOCH in fields).items():
-        column = _column(name, parts, rows, in_seconds=core.plain(name) in times)
-        if len(column.rows) and not (
-            name.rpartition("/")[2] in dialect.pace and dialect.ignores(name.rpartition("/")[2])
-        ):
-            fields[name] = column
-        if open_end and any(
-            (part.group.lines[-1], part.group.numbers.kind.slots[part.column]) == open_end for part in parts
-        ):
-            unfinished = name
+    metrics = metrics_of(records, position, has_epochs=core.EPOCH in fields)
+    fields |= _metric_columns(launch, metrics, reading)
+    unfinished = next((name for name, parts in metrics.items() if open_end in [*map(_end_of, parts)]), None)
     # The user's choices have been made here, unless the log lacks them: then the core says so.
     reading = replace(
         reading,
@@ -74,6 +62,19 @@ def run_of(launch: Launch, calendar: Calendar, reading: Reading, open_end: tuple
         run.warnings += filter(None, (launch.warning, calendar.warning))
         run.supplement = all(group.validates and len(group) == 1 and not group.counters for group in records)
     return run
+
+
+def _end_of(part: Part) -> tuple[int, str]:
+    return int(part.group.lines[-1]), part.group.numbers.kind.slots[part.column]
+
+
+def _metric_columns(launch: Launch, metrics: dict[str, list[Part]], reading: Reading) -> dict[str, Column]:
+    dialect = launch.dialect
+    rows = {group: np.searchsorted(launch.lines, group.lines) for group in launch.axis.records}
+    times = {core.plain(name) for name in (*dialect.elapsed, reading.time_key) if name}
+    only_pace = set(filter(dialect.ignores, dialect.pace))
+    columns = {name: _column(name, parts, rows, core.plain(name) in times) for name, parts in metrics.items()}
+    return {name: each for name, each in columns.items() if len(each.rows) and name.rpartition("/")[2] not in only_pace}
 
 
 def _stated(track: Track, lines: Ints) -> Floats:
