@@ -136,6 +136,13 @@ def test_a_rotated_file_and_a_numbered_sibling_continue_a_run(first, second):
         assert run.metrics["loss"].step.tolist() == FIRST + SECOND  # MLflow's points are read in order of time
 
 
+@pytest.mark.parametrize(("changed", "runs"), [({"max_epochs": 9}, [FIRST + SECOND]), ({"lr": 0.2}, [FIRST, SECOND])])
+def test_a_resume_may_train_for_longer_but_not_otherwise(changed, runs):
+    first = run_folder("net/version_0", curve(FIRST), lr=0.1, max_epochs=5)
+    second = run_folder("net/version_1", curve(SECOND), **{"lr": 0.1, "max_epochs": 5} | changed)
+    assert in_every_order(first, second) == runs
+
+
 def test_another_teams_run_of_the_same_name_is_not_appended():
     old = run_folder("teamA/bert", curve(FIRST), LAST_YEAR - 1100 * DAY, lr=0.1)
     assert in_every_order(old, run_folder("teamB/bert", curve(SECOND), lr=0.2)) == [FIRST, SECOND]

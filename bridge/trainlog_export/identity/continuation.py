@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import re
-
 from .evidence import Evidence
 from .fingerprint import Fingerprint, Stretch
 
 LONGEST_PAUSE = 30 * 86400
 # Files that are copied together get their modification times in any order.
 _COPYING_SECONDS = 3600
-_CHANGED_BY_A_RESUME = re.compile(r"(?i)resume|ckpt|checkpoint|(?:output|log(?:ging)?)_dir|run_name|max_steps|epochs")
 
 
 def begins_late(stretch: Stretch | None) -> bool:
@@ -28,6 +25,13 @@ def steps_fit(earlier: Stretch | None, later: Stretch | None) -> bool:
     return later.interval == interval if later.interval else (later.first - earlier.first) % interval == 0
 
 
+def begins_near_end(earlier: Stretch | None, later: Stretch | None) -> bool:
+    """Whether the steps fit, and the later begins in the second half of the earlier's last job."""
+    return bool(
+        earlier and later and steps_fit(earlier, later) and 2 * later.first >= earlier.latest_start + earlier.last
+    )
+
+
 def continues(earlier: Fingerprint, later: Fingerprint, evidence: Evidence) -> bool:
     before, after = earlier.stretch, later.stretch
     if not (before and after and steps_fit(before, after)) or earlier.step_from != later.step_from:
@@ -36,14 +40,14 @@ def continues(earlier: Fingerprint, later: Fingerprint, evidence: Evidence) -> b
     has_all = not after.interval or set(before.metrics) <= later.counts.keys()
     if not (has_all and set(after.metrics) <= {*earlier.counts, *before.metrics}):
         return False
-    if not all(map(_CHANGED_BY_A_RESUME.search, evidence.differing_params)) or not _follows_in_time(earlier, later):
+    if evidence.more_than_by_a_resume or not _follows_in_time(earlier, later):
         return False
     pairs = [(a, b) for a in earlier.origins for b in later.origins if a.place and b.place]
     if any(a.place == b.place for a, b in pairs):
         return True  # a rotated file, or one that a requeued job began anew
     is_sibling = any(a.family == b.family and a.writing == b.writing for a, b in pairs)
     names_it = bool(later.resumes) and any(a.folder == b.folder or a.name in later.resumes for a, b in pairs)
-    goes_on = evidence.smooth and 2 * after.first >= before.latest_start + before.last
+    goes_on = evidence.smooth and begins_near_end(before, after)
     # Under another name, a second job from the checkpoint that was resumed already is a branch.
     is_branch = after.first <= before.latest_start
     if is_sibling:

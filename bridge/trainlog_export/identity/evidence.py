@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
+from ..copying import replace
 from ..model import Series
 from ..points import main_metric
 from ..values import flatten
@@ -20,6 +21,7 @@ _SAME_CLOCK_SECONDS = 1
 _OTHER_WRITER_SECONDS = 60
 _ZONE_STEP, _WIDEST_ZONES = 900, 26 * 3600
 _AROUND_THE_SEAM = 10
+_CHANGED_BY_A_RESUME = re.compile(r"(?i)resume|ckpt|checkpoint|(?:output|log(?:ging)?)_dir|run_name|max_steps|epochs")
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,9 @@ class Evidence:
     identical: bool = False
     """Neither has a point that the other lacks."""
     same_clock: bool = False
-    differing_params: Collection[str] = ()
+    params_differ: bool = False
+    more_than_by_a_resume: bool = False
+    """Params differ that a resumed job would have kept."""
     smooth: bool = True
     """Where one begins later, it takes up the other's curve without a jump."""
 
@@ -50,15 +54,19 @@ def from_points(
     if a.clock is not None and b.clock is not None and len(shifts := comparison.clock_shifts()):
         # Points without a stamp of their own have a guessed time, so one point that agrees is proof enough.
         apart = min(float(np.abs(shifts).min()), seconds_apart(a, b, float(np.median(shifts))))
-    differing, smooth = differing_params(*params), _is_smooth(comparison)
+    differing = differing_params(*params)
+    is_other_job = not all(map(_CHANGED_BY_A_RESUME.search, differing))
+    evidence = Evidence("none", False, False, bool(differing), is_other_job, _is_smooth(comparison))
     if comparison.disagrees or clocks_disagree(a, b, apart):
-        return Evidence("disagree", False, False, differing, smooth)
+        return replace(evidence, shared="disagree")
     if not comparison.shared:
-        return Evidence("none", False, False, differing, smooth)
-    identical = comparison.has_all_of_left and comparison.has_all_of_right
-    shared: Literal["distinctive", "not distinctive"]
-    shared = "distinctive" if comparison.is_distinctive else "not distinctive"
-    return Evidence(shared, identical, is_same_clock(apart), differing, smooth)
+        return evidence
+    return replace(
+        evidence,
+        shared="distinctive" if comparison.is_distinctive else "not distinctive",
+        identical=comparison.has_all_of_left and comparison.has_all_of_right,
+        same_clock=is_same_clock(apart),
+    )
 
 
 def from_fingerprints(a: Fingerprint, b: Fingerprint) -> Evidence:
@@ -71,8 +79,8 @@ def from_fingerprints(a: Fingerprint, b: Fingerprint) -> Evidence:
     if probes_agree(a, b) is False or (is_alike and a.counts == b.counts and a.digest != b.digest):
         return Evidence("disagree")
     if a.probes and b.probes:
-        return Evidence("distinctive", True, same_clock, ["some"] * other_params)
-    return Evidence("not distinctive", not is_alike or a.digest == b.digest, same_clock, ["some"] * other_params)
+        return Evidence("distinctive", True, same_clock, other_params)
+    return Evidence("not distinctive", not is_alike or a.digest == b.digest, same_clock, other_params)
 
 
 def probes_agree(a: Fingerprint, b: Fingerprint) -> bool | None:

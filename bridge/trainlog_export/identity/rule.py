@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from ..copying import replace
 from ..discover.paths import is_numbered
-from .continuation import LONGEST_PAUSE, continues, steps_fit
+from .continuation import LONGEST_PAUSE, begins_near_end, continues
 from .evidence import Evidence, from_fingerprints, probes_agree, written_differently
 from .fingerprint import Fingerprint, Origin
 
@@ -66,17 +66,18 @@ def _by_distinctive_points(
         return Reason.CLOCK
     if _share_folder(a, b):
         return Reason.FOLDER
-    if evidence.differing_params:
+    if evidence.params_differ:
         return None
     if share_name(a, b):
         return Reason.NAME
-    if written_differently(a, b):
+    # A run in a tracker is a record of its own, which mere likeness does not tie to one in another.
+    if written_differently(a, b) and not (a.ids and b.ids):
         return Reason.WRITING
     return Reason.MOVED if has_moved() else None
 
 
 def _by_common_points(a: Fingerprint, b: Fingerprint, evidence: Evidence) -> Reason | None:
-    if evidence.differing_params:
+    if evidence.params_differ:
         return None
     if share_place(a, b):
         return Reason.PLACE
@@ -108,7 +109,7 @@ def likeliest(matches: Sequence[tuple[T, Reason, int]]) -> tuple[T, Reason, int]
 def resembles(a: Fingerprint, b: Fingerprint) -> bool:
     """Whether a user might take them for one run, whatever the rule says."""
     is_beside = a.leader.folder and (a.leader.folder == b.leader.folder or a.leader.family == b.leader.family)
-    if is_beside and (steps_fit(a.stretch, b.stretch) or steps_fit(b.stretch, a.stretch)):
+    if is_beside and (begins_near_end(a.stretch, b.stretch) or begins_near_end(b.stretch, a.stretch)):
         return True
     return bool(probes_agree(a, b)) and min(map(len, (*a.probes.values(), *b.probes.values()))) > 1
 

@@ -168,7 +168,7 @@ def _described(draft: Draft, match: Match, side: Side, want: Run, is_whole: bool
     ours, mark, have = draft.fingerprint, match.known.mark, side.have
     theirs, choices = mark.fingerprint, side.adapted.options.choices
     is_all = is_whole and {each.writing for each in theirs.origins} <= {each.writing for each in ours.origins}
-    leads = is_all or ours.leader.rank < theirs.leader.rank or (is_whole and match.contains)
+    leads = is_all or ours.precedence < theirs.precedence or (is_whole and match.contains)
     goes_further = bool(ours.stretch and theirs.stretch and ours.stretch.last > theirs.stretch.last)
     own = {name for name in fields_of(want) if leads or (goes_further and not is_provenance(name))}
     decides = own - {"status"} | chosen_fields(choices) | chosen_fields(mark.choices)

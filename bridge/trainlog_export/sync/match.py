@@ -193,9 +193,9 @@ class Matcher:
         if clocks_disagree(ours, theirs, apart) and not ours.ids:
             return None
         varies = any(is_distinctive(key, run.metrics[key][:count]) for key, count in theirs.counts.items())
-        differ = ["some"] if ours.params and theirs.params and ours.params != theirs.params else []
+        differ = bool(ours.params and theirs.params and ours.params != theirs.params)
         evidence = Evidence(
-            "distinctive" if varies else "not distinctive", is_equal, is_same_clock(apart), differ, False
+            "distinctive" if varies else "not distinctive", is_equal, is_same_clock(apart), differ, smooth=False
         )
         return self._judged(draft, Match(known, None, contains=True), evidence)
 
@@ -217,9 +217,9 @@ class Matcher:
         evidence = from_points(ours, theirs, side.comparison, (side.adapted.run.params, side.have.params))
         if not known.stored.complete and evidence.shared in ("none", "not distinctive"):
             # Its points may not have arrived, so the mark stands in for them.
-            evidence = replace(from_fingerprints(ours, theirs), differing_params=evidence.differing_params)
+            evidence = replace(from_fingerprints(ours, theirs), params_differ=evidence.params_differ)
         match = Match(known, None, _contains(draft.run, theirs), side, is_same_file)
-        is_unlike = evidence.shared in ("none", "disagree") and not evidence.differing_params and not match.contains
+        is_unlike = evidence.shared in ("none", "disagree") and not evidence.params_differ and not match.contains
         is_reread = is_same_file and (
             changed_choices(draft.options, mark, READING) or (is_unlike and _was_young(draft, mark))
         )
