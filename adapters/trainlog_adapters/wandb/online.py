@@ -146,6 +146,7 @@ class OnlineSink(OfflineSink):
             for folder in self._folders[key_in(stored.id)].get(stored.id, ()):
                 with suppress(FileNotFoundError):
                     folder.close(address_of(self._project(project)))
+            self.path.mkdir(parents=True, exist_ok=True)
             self._note_of_removal(stored.id).touch()
             self._project(project).delete(run)
             self._remember(project, stored.id, None)
