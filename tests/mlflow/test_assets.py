@@ -98,6 +98,7 @@ def test_everything_goes_through_every_kind_of_store(filled, source, tmp_path):
     folder, database = tmp_path / "folder" / "mlruns", empty_sqlite_store(tmp_path / "second" / "mlflow.db")
     planned = migrate(source, folder, dry_run=True)
     assert not folder.parent.exists()
+    assert actions(planned, "planned") == {("evaluation dataset", f"{NAME}-questions"): "left behind"}
 
     with mlflow_server(tmp_path / "server") as server:
         written = migrate_twice(source, server)

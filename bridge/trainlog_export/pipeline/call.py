@@ -83,7 +83,7 @@ class Call(ExitStack):
 
     def export_assets(self, findings: Findings) -> None:
         """What belongs to no run comes after the runs, to which it may refer."""
-        runs, self.report.assets = list(self.report.results), []
+        runs, self.report.assets = [each for each in self.report.results if each.kind == "run"], []
         if self.options.undo:
             return
         with ExitStack() as held:

@@ -6,8 +6,6 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from trainlog_export.assets import NoPlace
-
 from .backend import every
 from .collection import Collection, Entry, group, grouped, other_than, present
 
@@ -16,8 +14,6 @@ _RECORD_FIELDS = ("inputs", "outputs", "expectations", "tags", "source")
 
 class EvaluationDatasets(Collection):
     def entries(self, scope: str) -> Iterator[Entry]:
-        if self.backend.on_files:
-            raise NoPlace("a file store has no evaluation datasets")
         self.backend.require("EvaluationDataset", "evaluation datasets")
         return map(self._from_mlflow, every(self.backend.tracking.search_datasets))
 

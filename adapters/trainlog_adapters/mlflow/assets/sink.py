@@ -95,10 +95,7 @@ class MlflowAssetSink(AssetSink):
         return self._earlier_ids[project]
 
     def fit(self, asset: Asset, ids: Mapping[str, str]) -> Asset:
-        if asset.kind not in KINDS:
-            raise NoPlace("MLflow has no such thing")
-        if asset.kind == "prompt" and self._backend.is_remote and not self._store.traits().prompts:
-            raise NoPlace("the server's MLflow is too old for it")
+        self._check_has_place(asset.kind)
         known: Mapping[str, str] = ChainMap(ids, self._ids_in(asset.project))  # type: ignore[arg-type]
         unkept, left = self._collections[asset.kind].unkept(), list(asset.left_behind)
         values: dict[str, Any] = {}
@@ -117,6 +114,14 @@ class MlflowAssetSink(AssetSink):
             files=lambda: [_with_new_ids(file, known) for file in asset.files()],
             left_behind=tuple(dict.fromkeys(left)),
         )
+
+    def _check_has_place(self, kind: str) -> None:
+        if kind not in KINDS:
+            raise NoPlace("MLflow has no such thing")
+        if kind == "prompt" and self._backend.is_remote and not self._store.traits().prompts:
+            raise NoPlace("the server's MLflow is too old for it")
+        if kind == "evaluation dataset" and self._backend.on_files:
+            raise NoPlace("a file store has no evaluation datasets")
 
     def _fitted(self, asset: Asset, name: str, value: Any, ids: Mapping[str, str]) -> dict[str, Any]:
         group, _, key = name.partition("/")

@@ -136,7 +136,8 @@ class _Listing:
         asset = self._asset(
             "logged model", entry, project=project, needs=(run,) if run in self._runs else (), files=files
         )
-        return replace(asset, name=f"{entry.name} ({entry.id})")
+        left_behind = () if self._source.with_files else ("its files (--no-artifacts)",)
+        return replace(asset, name=f"{entry.name} ({entry.id})", left_behind=left_behind)
 
     def _registry(self) -> Iterator[Asset]:
         prompts = {each.get("name") for run in self._runs.values() for each in _linked_prompts(run)}
