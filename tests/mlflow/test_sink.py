@@ -232,7 +232,7 @@ def test_an_experiment_that_another_machine_makes_at_the_last_moment_is_used(uri
 
         def lose_the_race(*arguments):
             other._store.create_experiment(*arguments)
-            other._save()
+            other._store.save()
             create(*arguments)
 
         monkeypatch.setattr(sink._store, "create_experiment", lose_the_race)
