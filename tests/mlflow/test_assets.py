@@ -271,7 +271,6 @@ def test_verify_sees_a_damaged_model_and_a_lost_span(filled, sqlite, tmp_path):
     }
 
 
-@thorough
 def test_replaced_runs_and_a_second_copy_keep_their_models(filled, sqlite):
     migrate(filled[0], sqlite)
     assert problems(migrate(filled[0], sqlite, replace=True, verify=True)) == {}

@@ -109,6 +109,11 @@ class MlflowSink(Sink):
             info, old_ids = contents.info, references.reverse(references.new_ids(contents.info))
             contents = replace(contents, info=replace(info, tags=references.in_tags(info.tags, old_ids)))
             run = mapping.to_run(contents, project, self.limits.sql_floats)
+            if references.ORIGINAL_ID in info.tags:
+                # MLflow's own tags that name ids come as an asset. A run that replaces this one gets them anew.
+                names_ids = (key for key, text in run.tags.items() if references.ID.search(text))
+                hidden = set(filter(mapping.is_bookkeeping, names_ids))
+                run.tags = {key: text for key, text in run.tags.items() if key not in hidden}
             # Exporting plain logs must not need the credentials for the experiment's bucket.
             if mapping.HAS_FILES in info.tags:
                 run_files.read_files(run, self._store.artifacts(info.location))
