@@ -198,6 +198,18 @@ def test_a_link_into_a_store_of_checksums_is_one_run_from_any_starting_folder(st
     assert [list(stored(dest)) for dest in Path().glob("mlruns*")] == [["bert"]] * 7
 
 
+def test_a_model_in_hugging_faces_cache_is_one_run_from_any_starting_folder():
+    cache = Path("hub/models--lab--bert")
+    snapshot = cache / "snapshots" / ("0a" * 20)
+    write(snapshot / "trainer_state.json", trainer_state(curve(FIRST)))
+    write_events(snapshot / "runs/Nov14_10-00-00_node", FIRST)
+    (cache / "blobs").mkdir()
+    for number, file in enumerate(sorted(path for path in snapshot.rglob("*") if path.is_file())):
+        file.symlink_to(file.rename(cache / "blobs" / (f"{number}b" * 20)).absolute())
+    assert in_every_order("hub", snapshot) == [FIRST]
+    assert {name for dest in Path().glob("mlruns*") for name in stored(dest)} == {"models--lab--bert"}
+
+
 def test_a_link_to_a_file_that_is_not_there_is_named():
     run_folder("repo/bert", curve(FIRST))
     Path("repo/gpt.jsonl").symlink_to(".git/annex/gone")

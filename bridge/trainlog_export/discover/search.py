@@ -226,13 +226,17 @@ def _inside(item: Item, folder: Folder) -> tuple[str, ...]:
 
 def _each_file_once(entries: list[Entry]) -> list[Entry]:
     """Of a file and the links to it, the one that names the run: the file, unless its name is a checksum."""
-    targets = {str(entry.link_target) for entry in entries if entry.link_target}
-    files = {entry.item.address for entry in entries} if targets else set()
+    paths = [file.path for entry in entries for file in entry.item.files if is_local(file.path)]
+    found = set(map(str, paths))
+    stored = (
+        {str(path.resolve()) for path in paths if path.is_symlink()} if any(map(is_content_addressed, found)) else ()
+    )
 
     def is_spare(entry: Entry) -> bool:
         if entry.link_target:
-            return str(entry.link_target) in files and not is_content_addressed(str(entry.link_target))
-        return entry.item.address in targets and is_content_addressed(entry.item.address)
+            return str(entry.link_target) in found and not is_content_addressed(str(entry.link_target))
+        own = [str(file.path) for file in entry.item.files] if stored else []
+        return bool(own) and all(path in stored and is_content_addressed(path) for path in own)
 
     return [entry for entry in entries if not is_spare(entry)]
 
