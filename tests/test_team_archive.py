@@ -34,6 +34,7 @@ def test_one_call_gives_the_expected_runs(archive):
         "finished",
         [*range(10, 201, 10)],
     )
+    assert [name for name, run in runs.items() if "stopped_at" in run.tags] == ["bert-crashed"]
     crashed = runs["bert-crashed"]
     assert (crashed.status, crashed.metrics["loss"].step.max()) == ("killed", 60) and "learning_rate" in crashed.params
     assert len(runs["keras-cnn"].metrics["loss"]) == 6

@@ -10,9 +10,10 @@ from ..identity.evidence import is_coarse
 from ..identity.fingerprint import Fingerprint, fingerprint_of
 from ..identity.precision import finer
 from ..identity.rule import Reason
-from ..model import LiveStyle, Run, Series, Status
+from ..model import STOPPED_TAG, LiveStyle, Run, Series, Status
 from ..points import concatenated
 from .draft import FILE_TIMES, Draft
+from .origin import Drawback
 from .split import without_repeats
 from .timing import TICK, moved, span_of, with_recorded_times
 
@@ -27,6 +28,8 @@ def merged(a: Draft, b: Draft, reason: Reason) -> Draft:
     # Metrics keep the names of the one that knows what they are called in the trackers.
     base, other = (follower, leader) if follower.run.live and not leader.run.live else (leader, follower)
     comparison = compare_runs(other.run, base.run, is_coarse(a.fingerprint, b.fingerprint))
+    if follower.fingerprint.leader.rank & Drawback.COPY and follower is other and _adds_nothing(comparison):
+        return replace(leader, entries=leader.entries + follower.entries, joins=(*a.joins, *b.joins, reason))
     renamed = other.with_run(metrics=comparison.left, unfinished=comparison.name_of(other.run.unfinished))
     is_sequel = reason is Reason.CONTINUATION or comparison.disagrees
     timed = _end_to_end(base, renamed) if is_sequel else _side_by_side(base, renamed, comparison)
@@ -36,6 +39,9 @@ def merged(a: Draft, b: Draft, reason: Reason) -> Draft:
         status=final_status((a.fingerprint, a.run.status), (b.fingerprint, b.run.status)),
         resumes=min(a, b, key=_first_step).run.resumes,
     )
+    furthest = max(a, b, key=lambda draft: (reach(draft.fingerprint), STOPPED_TAG in draft.run.tags)).run
+    run.tags.pop(STOPPED_TAG, None)
+    run.tags |= {STOPPED_TAG: furthest.tags[STOPPED_TAG]} if STOPPED_TAG in furthest.tags else {}
     both = leader.fingerprint.including(follower.fingerprint)
     fingerprint = fingerprint_of(run, both.origins, both.ids, both.zone)
     if fingerprint.stretch and both.stretch:
@@ -56,11 +62,15 @@ def merged(a: Draft, b: Draft, reason: Reason) -> Draft:
 
 def final_status(*views: tuple[Fingerprint, Status]) -> Status:
     """How a run ended is told by whichever saw it furthest."""
+    return max(views, key=lambda view: (reach(view[0]), _STATUSES.index(view[1])))[1]
 
-    def reach(view: tuple[Fingerprint, Status]) -> tuple[int, int]:
-        return view[0].stretch.last if view[0].stretch and not view[0].supplement else -1, _STATUSES.index(view[1])
 
-    return max(views, key=reach)[1]
+def reach(fingerprint: Fingerprint) -> int:
+    return fingerprint.stretch.last if fingerprint.stretch and not fingerprint.supplement else -1
+
+
+def _adds_nothing(comparison: Comparison) -> bool:
+    return bool(comparison.pairs) and not any(len(pair.keeping_both().only_left) for pair in comparison.pairs.values())
 
 
 def _first_step(draft: Draft) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..copying import replace
 from ..metric_names import is_training
-from ..model import Ints, Run, Series
+from ..model import STOPPED_TAG, Ints, Run, Series
 from ..points import bits, is_increasing, main_metric, occurrences, per_layout, selected
 
 _STEPS_FOR_INTERVAL = 20
@@ -46,6 +46,7 @@ def trainings(run: Run, at_every_return: bool) -> list[Run]:
         earlier.end = earlier.unfinished = later.start = None
         earlier.artifacts, earlier.skipped, earlier.warnings = [], Counter(), []
         earlier.status, later.resumes = "finished", ""
+        earlier.tags = {name: value for name, value in earlier.tags.items() if name != STOPPED_TAG}
     starts = [min(series.times[0] for series in piece.metrics.values()) for piece in pieces[1:]]
     for media in run.media:
         pieces[sum(start <= media.time for start in starts)].media.append(media)

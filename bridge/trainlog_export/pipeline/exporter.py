@@ -113,7 +113,7 @@ class Exporter:
             return self._undo(run, matches, project)
         planned = plan(draft, matches, run.name, catalog.sink.limits, at_hand)
         result = replace(result_of(draft, planned), project=project.name)
-        if planned.stored and planned.action != "conflict":
+        if planned.stored and planned.action != "conflict" and planned.is_whole:
             taken[planned.stored.stored.id].append(draft)
         if not run.is_chosen(result.name):
             return []
@@ -125,7 +125,7 @@ class Exporter:
             result.id = planned.stored.stored.id if planned.stored else None
             return [_Sent(result, planned, project)]
         result.id = apply.write(planned, project, share.of(result.new_points))
-        taken[result.id].append(draft)
+        taken[result.id] += [draft] if planned.is_whole and planned.action != "conflict" else []
         if planned.action not in ("conflict", "deleted") and not self.options.dry_run:
             apply.link_children(planned, result.id, project, catalog)
         if catalog.as_written is not None and planned.whole and planned.stored:

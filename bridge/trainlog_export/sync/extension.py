@@ -8,14 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..assemble.draft import Draft
-from ..assemble.merge import final_status
+from ..assemble.merge import final_status, reach
 from ..assemble.origin import Drawback
 from ..assemble.timing import span_of
 from ..copying import replace
 from ..identity.comparison import Comparison, Pairing
 from ..identity.fingerprint import Fingerprint, distinct_origins
 from ..identity.rule import Reason
-from ..model import Run, Series
+from ..model import STOPPED_TAG, Run, Series
 from ..points import concatenated, others
 from ..sink import Limits
 from .description import changed_values, chosen_fields, fields_of, is_provenance, redescribed
@@ -169,7 +169,9 @@ def _described(draft: Draft, match: Match, side: Side, want: Run, is_whole: bool
     theirs, choices = mark.fingerprint, side.adapted.options.choices
     is_all = is_whole and {each.writing for each in theirs.origins} <= {each.writing for each in ours.origins}
     leads = is_all or ours.precedence < theirs.precedence or (is_whole and match.contains)
-    goes_further = bool(ours.stretch and theirs.stretch and ours.stretch.last > theirs.stretch.last)
+    goes_further = reach(ours) > reach(theirs)
+    if reach(ours) < reach(theirs):
+        want = replace(want, tags={name: value for name, value in want.tags.items() if name != STOPPED_TAG})
     own = {name for name in fields_of(want) if leads or (goes_further and not is_provenance(name))}
     decides = own - {"status"} | chosen_fields(choices) | chosen_fields(mark.choices)
     # An interrupted export leaves a status of its own, and not all that its mark speaks of.
@@ -178,6 +180,7 @@ def _described(draft: Draft, match: Match, side: Side, want: Run, is_whole: bool
     if is_all or not is_complete or final_status((ours, want.status), (theirs, have.status)) != have.status:
         decides.add("status")
     written_earlier, taken_back = last_written.keys(), chosen_fields(mark.choices) - chosen_fields(choices)
+    taken_back |= chosen_fields({"tags": [STOPPED_TAG] * goes_further})
     described, written = redescribed(have, want, last_written, decides, written_earlier if is_all else taken_back)
     chosen = {name: want.params[name] for name in choices.get("params", {}) if name in want.params}
     first, second = (have, want) if leads else (want, have)

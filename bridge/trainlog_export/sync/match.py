@@ -101,7 +101,7 @@ def is_same_export(a: Known, b: Known) -> bool:
     """Whether the two may have been made from one source, by exports that did not see each other."""
     ours, theirs = a.mark.fingerprint.leader, b.mark.fingerprint.leader
     is_alike = (ours.name, ours.writing, ours.number) == (theirs.name, theirs.writing, theirs.number)
-    return is_alike and bool(a.mark.written and b.mark.written)
+    return is_alike and all(each.mark.written and "join" not in each.mark.choices for each in (a, b))
 
 
 def changed_choices(options: Options, mark: Mark, kinds: Sequence[str]) -> list[str]:
@@ -219,6 +219,8 @@ class Matcher:
             # Its points may not have arrived, so the mark stands in for them.
             evidence = replace(from_fingerprints(ours, theirs), params_differ=evidence.params_differ)
         match = Match(known, None, _contains(draft.run, theirs), side, is_same_file)
+        if is_same_file and match.contains and not mark.written and evidence.shared == "disagree":
+            evidence = replace(evidence, shared="distinctive")  # the release of format 1 read some clocks wrongly
         is_unlike = evidence.shared in ("none", "disagree") and not evidence.params_differ and not match.contains
         is_reread = is_same_file and (
             changed_choices(draft.options, mark, READING) or (is_unlike and _was_young(draft, mark))
@@ -290,7 +292,8 @@ def _was_young(draft: Draft, mark: Mark) -> bool:
     """Whether all that was exported is the beginning of this file, whose new lines may change how it is read."""
     ours, theirs = draft.fingerprint.leader, mark.fingerprint.leader
     is_all_of_it = int(mark.opening.partition(":")[0]) < HEAD_BYTES and not mark.has_more
-    is_no_smaller = sum(mark.fingerprint.counts.values()) <= draft.run.points
+    # The very same file gives fewer points only if an earlier release read it wrongly.
+    is_no_smaller = sum(mark.fingerprint.counts.values()) <= draft.run.points or mark.opening == draft.opening
     return is_all_of_it and is_no_smaller and (ours.name, ours.number) == (theirs.name, theirs.number)
 
 
@@ -302,7 +305,6 @@ def _shared(match: Match) -> int:
 
 def _likelihood(draft: Draft, match: Match) -> tuple[object, ...]:
     ours, theirs = draft.fingerprint, match.known.mark.fingerprint
-    # The ids come last, so that two machines that have each written the run agree on which copy stays.
     return (
         match.reason.strength if match.reason else -len(Reason),
         ours.params == theirs.params,

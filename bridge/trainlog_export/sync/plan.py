@@ -138,12 +138,11 @@ def _left_alone(draft: Draft, match: Match, limits: Limits, action: Action, reas
 
 def _change(draft: Draft, matches: Sequence[Match], name: str, limits: Limits) -> Plan:
     """Extend or update the stored run. If the source lies in several, the one that goes furthest gets what is new."""
-    twins = [each for each in matches[1:] if _is_twin(each, matches[0])]
-    holders = [
-        each
-        for each in matches
-        if each.side and (each is matches[0] or not is_same_export(each.known, matches[0].known))
-    ]
+    copies = [each for each in matches if each is matches[0] or _is_twin(each, matches[0])]
+    # Two machines that have each written the run must agree on which copy stays.
+    stays = max(copies, key=lambda each: (sum(each.known.mark.fingerprint.counts.values()), each.known.stored.id))
+    twins = [each for each in copies if each is not stays and _is_spare(each)]
+    holders = [stays, *(each for each in matches[1:] if each.side and not is_same_export(each.known, stays.known))]
     match = max(holders, key=_last_shared_step)
     apart = [each for each in holders if each is not match]
     known, side = match.known, match.side
@@ -241,14 +240,18 @@ def _is_understood_anew(draft: Draft, match: Match) -> bool:
 
 
 def _is_twin(other: Match, first: Match) -> bool:
-    """Whether it is a second copy that an export made at the same moment as another, with nothing of its own."""
-    if not other.side or not is_same_export(other.known, first.known):
-        return False
-    places = {each.known.mark.fingerprint.leader.place for each in (first, other)}
-    is_one_source = len(places) == 1 or first.has_moved or other.has_moved or other.reason is Reason.ID
-    added_by_hand = fields_of(other.side.have).keys() - fields_of(other.side.adapted.run).keys()
-    is_spare = other.side.comparison.has_all_of_right and added_by_hand <= other.known.mark.written.keys()
-    return is_one_source and is_spare
+    """Whether it is a second copy of one source, made by an export that did not see the first."""
+    a, b = (each.known.mark.fingerprint.leader for each in (first, other))
+    is_one_source = a.place == b.place or a.address == b.address or first.known.key == other.known.key
+    is_one_source |= first.has_moved or other.has_moved or other.reason is Reason.ID
+    return is_one_source and other.side is not None and is_same_export(other.known, first.known)
+
+
+def _is_spare(twin: Match) -> bool:
+    """Whether nothing is lost with it."""
+    assert twin.side
+    added_by_hand = fields_of(twin.side.have).keys() - fields_of(twin.side.adapted.run).keys()
+    return twin.side.comparison.has_all_of_right and added_by_hand <= twin.known.mark.written.keys()
 
 
 def _last_shared_step(match: Match) -> int:

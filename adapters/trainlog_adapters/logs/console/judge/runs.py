@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trainlog_export.errors import NoMetricsError
-from trainlog_export.model import Ints, Run
+from trainlog_export.model import STOPPED_TAG, Ints, Run
 from trainlog_export.source import Reading
 
 from ...behaviour import ENOUGH_ROWS
@@ -203,4 +203,4 @@ def _add_ending(run: Run, launch: Launch, next_launch: int, scan: Scan) -> None:
     if statuses:
         run.status = "killed" if "killed" in statuses else "failed"
     if launch.axis.short_of and (scan.is_complete or statuses):
-        run.tags["stopped_at"] = launch.axis.short_of
+        run.tags[STOPPED_TAG] = launch.axis.short_of
