@@ -248,9 +248,9 @@ def test_a_run_is_the_same_from_another_home_folder(tmp_path):
 
 
 def test_the_source_is_stored_without_the_home_folder(tmp_path):
-    command(
-        run_folder("bert", curve(FIRST)), "--to", "mlflow", "--dest", "mlruns", env=os.environ | {"HOME": str(tmp_path)}
-    )
+    call = [run_folder("bert", curve(FIRST)), "--to", "mlflow", "--dest", "mlruns", "--json"]
+    (result,) = printed_results(command(*call, env=os.environ | {"HOME": str(tmp_path)}))
+    assert (result["source"], result["joined"]) == (str(tmp_path / "bert/metrics.jsonl"), [])
     (run,) = Path("mlruns").glob("*/*/tags")
     assert (run / "mlflow.source.name").read_text() == "~/bert/metrics.jsonl"
     assert not any(str(tmp_path) in tag.read_text() for tag in run.iterdir())
@@ -330,7 +330,7 @@ def test_a_child_that_was_exported_before_its_parent_is_linked():
 
 def test_a_followed_trainer_job_is_one_running_run_and_verifies_afterwards():
     results, stop = [], threading.Event()
-    write("job/slurm-1.out", console([1, 2]), modified=None)
+    write("job/slurm-1.out", console([1, 2], total=8), modified=None)
     options = {"follow": True, "stop": stop, "on_result": results.append}
     thread = threading.Thread(target=export, args=["job", "mlflow", "mlruns"], kwargs=options)
     thread.start()
@@ -339,7 +339,7 @@ def test_a_followed_trainer_job_is_one_running_run_and_verifies_afterwards():
         write("new.json", trainer_state(history([1, 2]), max_steps=100), modified=None)
         os.renames("new.json", "job/out/checkpoint-2/trainer_state.json")
         time.sleep(1)
-        write("job/slurm-1.out", console(range(1, 9)), modified=None)
+        write("job/slurm-1.out", console(range(1, 9), total=8), modified=None)
         wait_for(lambda: sum(each.new_points for each in results) == 16)
         assert [run.status for run in read("mlruns")] == ["running"]
     finally:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -46,11 +47,7 @@ class Draft:
 
     def lies_beside(self, other: Draft) -> bool:
         """Whether one file, or one store of our own exports, holds both as runs of their own."""
-        ours, theirs = (
-            {(entry.source, "" if entry.item.mark else entry.item.address) for entry in draft.entries}
-            for draft in (self, other)
-        )
-        return not ours.isdisjoint(theirs)
+        return not set(map(_holder, self.entries)).isdisjoint(map(_holder, other.entries))
 
     @property
     def position(self) -> tuple[int, str, int]:
@@ -60,3 +57,11 @@ class Draft:
 
     def with_run(self, **changes: object) -> Draft:
         return replace(self, run=replace(self.run, **changes))  # type: ignore[arg-type]
+
+
+def _holder(entry: Entry) -> tuple[str, str]:
+    """The file or store. Exports that are folders do not say where their store begins."""
+    item = entry.item
+    if not item.mark:
+        return entry.source, item.address
+    return entry.source, "" if item.path else re.sub(r"[#/][^#/]*$", "", item.address)

@@ -14,8 +14,8 @@ from ..values import flatten
 
 _FIELDS = ("status", "notes", "owner", "group")
 _TAG = "#"
-# Stored times and steps stay as first written, and so does what says how they were obtained.
-_FIXED = {_TAG + PROVENANCE + name for name in ("time", "anchor", "step")}
+# Stored times and steps stay as first written, and so does what says where they came from.
+_FIXED = {_TAG + PROVENANCE + name for name in ("time", "anchor", "step", "source_id")}
 
 
 def fields_of(run: Run) -> dict[str, str]:

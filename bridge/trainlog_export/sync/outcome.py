@@ -44,10 +44,10 @@ def described(draft: Draft, run: Run, action: Action) -> Result:
     addresses = dict.fromkeys(text_without_secrets(entry.item.address) for entry in draft.entries)
     return Result(
         name=run.name,
-        source=run.source,
+        source=draft.run.source,
         action=action,
         format=run.format,
-        joined=[address for address in addresses if address != run.source],
+        joined=[address for address in addresses if address != draft.run.source],
         source_id=(run.id or next(iter(draft.fingerprint.ids), "")).partition(":")[2] or None,
         points=run.points,
         metrics=len(run.metrics),
