@@ -76,6 +76,18 @@ class StoredAsset:
     """Whatever else the sink needs to get at it."""
 
 
+@dataclass(frozen=True)
+class Holding:
+    """Something at the destination, whoever wrote it, and what it hangs on. All ids are the destination's."""
+
+    kind: str
+    id: str
+    parent: str | None = None
+    """A version's registered model or prompt, or a logged model's run."""
+    needs: tuple[str, ...] = ()
+    """The runs and assets that must stay as long as it does."""
+
+
 class NoPlace(TrainlogError):
     """The destination cannot hold an asset, which is then left behind. The message says why, in a few words."""
 
@@ -93,6 +105,22 @@ class AssetSource(ABC):
         `runs` are the ids (without `TRACKER:`) of the runs that the user chose, and only what belongs to those is
         wanted. None means everything. The last asset's files need to be readable only until the next is asked for.
         """
+
+
+class AssetRemover(ABC):
+    """What `--undo` needs of a destination."""
+
+    @abstractmethod
+    def holdings(self, projects: Sequence[str]) -> Iterable[Holding]:
+        """Every version in the registry, and the logged models and traces of these projects. Writes nothing."""
+
+    @abstractmethod
+    def is_bookkeeping(self, name: str) -> bool:
+        """Whether the sink or the store sets this value by itself, so that nothing is lost with it."""
+
+    @abstractmethod
+    def remove(self, kind: str, stored: StoredAsset) -> None:
+        """Remove it so that it can be created again; a registered model or prompt with its versions and aliases."""
 
 
 class AssetSink(ABC):
@@ -128,6 +156,10 @@ class AssetSink(ABC):
     @abstractmethod
     def refresh(self) -> None:
         """Forget what was listed, so that `find` reads from the destination."""
+
+    def remover(self) -> AssetRemover | None:
+        """Without one, `--undo` keeps every asset, and the runs that those need."""
+        return None
 
     def close(self) -> None:  # noqa: B027
         """Let go of connections."""

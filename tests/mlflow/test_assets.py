@@ -323,6 +323,51 @@ def test_a_store_of_nothing_but_traces_is_a_source_and_the_command_tells_of_them
     ]
 
 
+def reasons(results, expected):
+    return {key: results[key].error or results[key].reason for key in actions(results, expected, "absent")}
+
+
+def contents(client):
+    within = [client.get_experiment_by_name(NAME).experiment_id]
+    return {
+        "runs": sorted(run.info.run_name for run in client.search_runs(within)),
+        "versions": sorted(int(each.version) for each in client.search_model_versions()),
+        "registered": [each.name for each in (*client.search_registered_models(), *client.search_prompts())],
+        "logged": len(client.search_logged_models(within)),
+        "traces": len(client.search_traces(locations=within, include_spans=False)),
+    }
+
+
+@pytest.mark.parametrize("kind", ["sqlite", *(pytest.param(kind, marks=thorough) for kind in ("folder", "server"))])
+def test_undo_removes_what_we_wrote_and_keeps_what_others_need(request, kind, filled):
+    dest, source, model = request.getfixturevalue(kind), filled[0], f"{NAME}-model"
+    migrate(source, dest)
+    client = registry_at(dest)
+    before = contents(client)
+    assert reasons(migrate(source, dest, undo=True, dry_run=True), "planned") == {}
+    assert contents(client) == before
+
+    older = client.get_model_version(model, "3")
+    client.create_model_version(model, older.source, older.run_id)
+    client.set_registered_model_alias(model, "mine", "3")
+    results = migrate(source, dest, undo=True)
+    assert results["registered model", model].reason == "someone has added the alias mine"
+    kept = {"runs": ["older", "train"], "versions": [1, 3, 4, 5], "registered": [model], "logged": 2, "traces": 0}
+    assert contents(client) == kept
+    client.delete_registered_model_alias(model, "mine")
+    assert f"version {model}/5" in migrate(source, dest, undo=True)["registered model", model].reason
+
+    client.delete_model_version(model, "5")
+    assert reasons(migrate(source, dest, undo=True), "removed") == {}
+    assert not any(contents(client).values())
+    assert kind == "folder" or not list(client.search_datasets())
+
+    assert problems(migrate(source, dest)) == {}
+    assert contents(client) == before
+    assert used(dest)["predictions"] == filled[1]["predictions"]
+    assert reasons(migrate(source, dest, undo=True), "removed") == {}
+
+
 def test_secrets_stay_behind(source, sqlite):
     registry_at(f"sqlite:///{source}").set_registered_model_tag(f"{NAME}-model", "api_key", "hunter2hunter2")
     assert migrate(source, sqlite)["registered model", f"{NAME}-model"].skipped == {"secrets": 1}

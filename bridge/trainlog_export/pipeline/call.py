@@ -21,6 +21,8 @@ from ..files import to_path
 from ..options import Options
 from ..results import PassedOver, Report, Result, failure
 from ..rules import Rules
+from ..sink import Sink
+from ..sync.undo import Ties
 from .asset_sources import export_assets
 from .batches import Batch, Problem, batches, read_batch
 from .exporter import Exporter, with_retries
@@ -64,15 +66,17 @@ class Call(ExitStack):
     def run_once(self) -> None:
         findings = self.find()
         found = batches(findings.entries, self.options, self.rules)
-        self.listener.begin(2 * sum(batch.size for batch in found))
+        self.listener.begin((2 + self._needs_preview) * sum(batch.size for batch in found))
         for outcome in findings.problems:
             self.record(outcome)
-        with closing(self.export(self.surveyed(found))) as outcomes:
+        surveyed = self.surveyed(found)
+        self.export_assets(findings, partial(self._preview, surveyed)) if self.options.undo else None
+        with closing(self.export(surveyed)) as outcomes:
             for outcome in outcomes:
                 self.record(outcome)
         found_at = {entry.item.address: index for index, entry in enumerate(findings.entries)}
         self.report.results.sort(key=lambda result: found_at.get(result.source, -1))
-        self.export_assets(findings)
+        self.export_assets(findings) if not self.options.undo else None
         any_found = bool(self.report.results) or any(each.kind != "other" for each in self.report.assets)
         for result in list(nothing_found(findings, self.report.passed_over, any_found)):
             self.record(result)
@@ -81,15 +85,28 @@ class Call(ExitStack):
         if self.options.write_rules:
             write_rules(self.options.write_rules, self.report.results, findings.entries, self._layout)
 
-    def export_assets(self, findings: Findings) -> None:
-        """What belongs to no run comes after the runs, to which it may refer."""
-        runs, self.report.assets = [each for each in self.report.results if each.kind == "run"], []
-        if self.options.undo:
-            return
+    def export_assets(self, findings: Findings, preview: Callable[[], list[Result]] = list) -> None:
+        """What belongs to no run comes after the runs, to which it may refer, and is undone before them."""
+        results = preview() if self.options.undo else self.report.results
+        runs, self.report.assets = [each for each in results if each.kind == "run"], []
         with ExitStack() as held:
-            for result in export_assets(findings, runs, self.exporter.catalog, self.options, partial(self._lock, held)):
+            for result in export_assets(findings, runs, self.exporter, partial(self._lock, held), preview):
                 self.report.assets.append(result)
                 self.listener.result(result) if result.ok else self.record(result)
+
+    @property
+    def _needs_preview(self) -> bool:
+        return bool(self.options.undo and self.sink and type(self.sink).assets is not Sink.assets)
+
+    def _preview(self, surveyed: Sequence[Surveyed]) -> list[Result]:
+        """What `--undo` would do to the runs, if the destination has assets that need to know."""
+        if not self._needs_preview:
+            return []
+        options = self.options
+        self.options = self.exporter.options = replace(options, dry_run=True)
+        results = [each for each in self.export(surveyed) if isinstance(each, Result)]
+        self.options = self.exporter.options = options
+        return results
 
     def record(self, outcome: Problem) -> None:
         if isinstance(outcome, PassedOver):
@@ -171,7 +188,9 @@ class Call(ExitStack):
     def _export_round(self, due: Sequence[Task], number: int) -> Iterator[Problem]:
         # Workers write under our lock, and may have another working folder.
         options = replace(self.options, dest=str(self.sink.path)) if self.sink and self.sink.path else self.options
-        there = partial(_export_there, options=options, round=None if self._executor else number)
+        there = partial(
+            _export_there, options=options, round=None if self._executor else number, ties=self.exporter.ties
+        )
         job = Job(partial(self.exporter.export, progress=self.listener.progress), there, _lost, self.loaded, _pickled)
         outcomes = self._workers.do(job, due, self._processes(self.sink.jobs if self.sink else None))
         is_locked = not self.sink or self.options.dry_run or "://" not in self.sink.address.removeprefix("sqlite://")
@@ -210,10 +229,11 @@ def _survey_there(share: list[Batch], keep: bool) -> list[Surveyed]:
 _exporters: dict[int, Exporter] = {}
 
 
-def _export_there(share: list[Task], options: Options, round: int | None) -> list[Problem]:
+def _export_there(share: list[Task], options: Options, round: int | None, ties: Ties) -> list[Problem]:
     """A process of ours keeps its sink for a round. A cluster's call may be run again, so it starts afresh."""
     exporter = _exporters.get(round) if round is not None else None
     exporter = exporter or Exporter(options, registry.open_sink(options.to, options.target) if options.to else None)
+    exporter.ties = ties
     if round is not None:
         _exporters[round] = exporter
         return list(exporter.export(share))

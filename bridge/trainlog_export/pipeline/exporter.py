@@ -21,7 +21,7 @@ from ..sync.files import with_digests
 from ..sync.match import Match, Matcher
 from ..sync.outcome import described, result_of
 from ..sync.plan import Plan, plan
-from ..sync.undo import as_undone, plan_undo
+from ..sync.undo import Ties, as_undone, plan_undo
 from .batches import Problem, Share
 from .places import Places
 from .runs import Named, named_runs
@@ -49,6 +49,7 @@ class _Sent:
 class Exporter:
     def __init__(self, options: Options, sink: Sink | None) -> None:
         self.options, self.catalog, self.places = options, Catalog(sink) if sink else None, Places(options)
+        self.ties = Ties()
 
     def refresh(self) -> None:
         self.places = Places(self.options)
@@ -136,7 +137,7 @@ class Exporter:
         sink, by_id = project.sink, {match.known.stored.id: match for match in matches}
         unseen = {id: sink.reasons_to_keep(project.name, each.known.stored) for id, each in by_id.items() if each.side}
         done = []
-        for planned in plan_undo(run.draft, matches, sink.limits, unseen):
+        for planned in plan_undo(run.draft, matches, sink.limits, unseen, self.ties):
             id = planned.stored.stored.id if planned.stored else None
             result = replace(result_of(run.draft, planned), id=id, project=project.name)
             if not run.is_chosen(result.name):

@@ -23,6 +23,10 @@ def _digest(value: Any, length: int = 8) -> str:
     return "" if value is None else short_hash(json.dumps(value, sort_keys=True))[:length]
 
 
+def is_same(one: Any, other: Any) -> bool:
+    return _digest(one, 32) == _digest(other, 32)
+
+
 def _refusal(digest: str) -> str:
     return f"!{digest:-<7.7}"
 
@@ -39,6 +43,10 @@ class AssetMark:
     def parse(cls, text: str) -> AssetMark:
         _, files, pairs = [*text.split(":"), "", ""][:3]
         return cls(files, {pairs[at : at + 8]: pairs[at + 8 : at + 16] for at in range(0, len(pairs), 16)})
+
+    def has(self, name: str, value: Any) -> bool:
+        """Whether we wrote this very value."""
+        return self.values.get(_digest(name)) == _digest(value)
 
     def with_refused(self, changes: Mapping[str, Any]) -> AssetMark:
         return AssetMark(self.files, {**self.values, **{_digest(n): _refusal(_digest(v)) for n, v in changes.items()}})

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass, field
 
 from ..adapt.adapted import adapt
 from ..assemble.draft import Draft
@@ -16,7 +17,19 @@ from .match import Match
 from .plan import Plan
 
 
-def plan_undo(draft: Draft, matches: Sequence[Match], limits: Limits, unseen: dict[str, Sequence[str]]) -> list[Plan]:
+@dataclass
+class Ties:
+    """What the undoing of assets has found out about stored runs, by their ids."""
+
+    needed: dict[str, str] = field(default_factory=dict)
+    """Why a run must stay for the sake of an asset."""
+    tags: dict[str, set[str]] = field(default_factory=dict)
+    """The tags that came as an asset, and that the source still has."""
+
+
+def plan_undo(
+    draft: Draft, matches: Sequence[Match], limits: Limits, unseen: dict[str, Sequence[str]], ties: Ties
+) -> list[Plan]:
     """One for each stored run of the source. `unseen` has, by id, what the sink knows of beyond the run's content."""
     own = [
         each for each in matches if each is matches[0] or share_place(draft.fingerprint, each.known.mark.fingerprint)
@@ -25,12 +38,13 @@ def plan_undo(draft: Draft, matches: Sequence[Match], limits: Limits, unseen: di
     for match in own:
         known, side = match.known, match.side
         if side and not known.stored.deleted:
-            more = [*_beyond_the_source(match), *unseen[known.stored.id]]
-            reason = f"it has what the source does not: {', '.join(more[:5])}" if more else "the source has all of it"
-            removes = () if more else (*match.leftovers, known)
-            plans.append(
-                Plan("kept" if more else "removed", reason, side.adapted, known.mark, known.key, known, removes=removes)
-            )
+            more = [*_beyond_the_source(match, ties.tags.get(known.stored.id, ())), *unseen[known.stored.id]]
+            reason = f"it has what the source does not: {', '.join(more[:5])}" if more else ""
+            plan = Plan("removed", "the source has all of it", side.adapted, known.mark, known.key, known)
+            if reason := reason or ties.needed.get(known.stored.id, ""):
+                plans.append(replace(plan, action="kept", reason=reason))
+            else:
+                plans.append(replace(plan, removes=(*match.leftovers, known)))
     if plans:
         return plans
     adapted = adapt(draft, draft.options, limits, {})
@@ -46,7 +60,7 @@ def as_undone(plan: Plan, match: Match) -> Plan:
     return replace(plan, mark=replace(plan.mark, undone=True), whole=run, new=nothing)
 
 
-def _beyond_the_source(match: Match) -> Iterator[str]:
+def _beyond_the_source(match: Match, own_tags: Container[str]) -> Iterator[str]:
     assert match.side
     want, have, comparison = match.side.adapted.run, match.side.have, match.side.comparison
     for key in comparison.right:
@@ -58,7 +72,7 @@ def _beyond_the_source(match: Match) -> Iterator[str]:
     wanted, written = fields_of(want), match.known.mark.written
     for name, value in fields_of(have).items():
         is_ours = wanted.get(name) == value or written.get(name) == digest_of(value) or is_provenance(name)
-        if not is_ours and name != "status":
+        if not (is_ours or name == "status" or (name.startswith("#") and name[1:] in own_tags)):
             yield f"the {name.replace('#', 'tag ', 1)}"
     yield from (
         f"{stored.key} at step {stored.step}"

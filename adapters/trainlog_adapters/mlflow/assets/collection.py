@@ -58,6 +58,10 @@ class Collection(ABC):
     def change(self, entry: Entry, changes: Mapping[str, Any]) -> Iterable[str]:
         """Set values, or remove them with None. Returns the names of those that cannot change."""
 
+    def remove(self, entry: Entry) -> None:
+        """With all its parts, and so that it can be added again."""
+        raise NotImplementedError
+
     def files(self, entry: Entry) -> list[Artifact]:
         if not entry.location:
             return []

@@ -43,3 +43,6 @@ class EvaluationDatasets(Collection):
             else:
                 tracking.set_dataset_tags(entry.id, {key: value})
         return other_than(changes, "experiments", "records", "tags")
+
+    def remove(self, entry: Entry) -> None:
+        self.backend.tracking.delete_dataset(entry.id)

@@ -69,6 +69,15 @@ def update_meta(folder: Path, changes: Mapping[str, Any]) -> None:
         write_yaml(folder / META, yaml.load((folder / META).read_bytes(), yaml.CSafeLoader) | dict(changes))
 
 
+def remove_folder(backend: Backend, folder: Path) -> None:
+    """All at once, so that a kill leaves no half of it in the store."""
+    staging = store_of(backend).path / ".trainlog-staging"
+    shutil.rmtree(staging, ignore_errors=True)
+    staging.mkdir()
+    folder.rename(staging / "old")
+    shutil.rmtree(staging)
+
+
 @contextmanager
 def new_folder(backend: Backend, target: Path, meta: Mapping[str, Any] | None = None) -> Iterator[Path]:
     """A folder to fill, which appears at `target` only once the block has ended."""

@@ -22,6 +22,8 @@ _STATUSES = ("UNSPECIFIED", "PENDING", "READY", "FAILED")
 """In the order of the numbers under which they are stored."""
 RESCUED_FROM = "tags/trainlog.from_deleted_run"
 """On a model that holds the files of a registered version, in place of the run with this id."""
+UNDONE = "tags/trainlog.asset.undone"
+"""On a model that `--undo` deleted, which a later export may therefore create again."""
 _VERSIONS_TAG = "tags/mlflow.modelVersions"
 
 
@@ -117,6 +119,13 @@ class LoggedModels(Collection):
             refused += [] if done else [f"metrics/{run}"]
         self._set_tags(entry, group(changes, "tags"))
         return refused
+
+    def remove(self, entry: Entry) -> None:
+        self._set_tags(entry, group({UNDONE: "true"}, "tags"))
+        self._delete(entry)
+
+    def _delete(self, entry: Entry) -> None:
+        self.backend.tracking.delete_logged_model(entry.id)
 
     def _change_fields(self, entry: Entry, changes: Mapping[str, Any]) -> list[str]:
         from mlflow.entities import LoggedModelParameter, LoggedModelStatus
@@ -311,3 +320,7 @@ class FolderLoggedModels(LoggedModels):
 
     def _set_tags(self, entry: Entry, tags: Mapping[str, str | None]) -> None:
         write_texts(self._folder(entry.scope, entry.id), "tags", tags)
+
+    def _delete(self, entry: Entry) -> None:
+        deleted = {"lifecycle_stage": "deleted", "last_updated_timestamp": time.time_ns() // 1_000_000}
+        folders.update_meta(self._folder(entry.scope, entry.id), deleted)

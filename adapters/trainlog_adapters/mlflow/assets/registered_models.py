@@ -78,6 +78,9 @@ class RegisteredModels(Collection):
                 registry.set_registered_model_tag(entry.id, RegisteredModelTag(key, value))
         return other_than(changes, "description", "aliases", "tags")
 
+    def remove(self, entry: Entry) -> None:
+        self.backend.registry.delete_registered_model(entry.id)
+
 
 def in_workspace(backend: Backend, table: Any) -> dict[str, str]:
     return {"workspace": backend.store.workspace} if hasattr(table, "workspace") else {}
@@ -122,3 +125,6 @@ class FolderRegisteredModels(RegisteredModels):
         write_texts(folder, "aliases", _numbers(changes))
         write_texts(folder, "tags", group(changes, "tags"))
         return other_than(changes, "description", "aliases", "tags")
+
+    def remove(self, entry: Entry) -> None:
+        folders.remove_folder(self.backend, registry_folder(self.backend, entry.id))

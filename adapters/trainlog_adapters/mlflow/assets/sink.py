@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections import ChainMap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from trainlog_export.assets import Asset, AssetSink, NoPlace, StoredAsset
+from trainlog_export.assets import Asset, AssetRemover, AssetSink, Holding, NoPlace, StoredAsset
 from trainlog_export.checksums import file_of
 from trainlog_export.model import Artifact
 
@@ -19,8 +19,9 @@ from ..index import Index
 from ..stores.store import Store
 from .backend import Backend
 from .collection import ADDED_MARK, OWN_MARK, Entry, FilesGone
+from .collection import group as values_in
 from .kinds import KINDS, PROMPT_EXPERIMENTS, Collections, key_of
-from .logged_models import RESCUED_FROM, LoggedModels
+from .logged_models import RESCUED_FROM, UNDONE, LoggedModels
 from .traces import SPANS, without_derived_attributes
 
 _IN_EXPERIMENTS = {"logged model": "logged models", "trace": "traces"}
@@ -33,9 +34,10 @@ _LINKS = {
     "traces": "link to the trace",
 }
 """Groups of values that are named after something which must be at the destination."""
+_BOOKKEEPING = re.compile(r"tags/(trainlog\.(asset(\..*)?|last_version)|mlflow\.modelVersions|_mlflow_experiment_ids)")
 
 
-class MlflowAssetSink(AssetSink):
+class MlflowAssetSink(AssetSink, AssetRemover):
     def __init__(self, store: Store) -> None:
         self._store, self._backend = store, Backend(store, is_source=False)
         self.refresh()
@@ -169,7 +171,7 @@ class MlflowAssetSink(AssetSink):
                 return StoredAsset(asset.id, "original", {})
         with self._backend.explained():
             entry = models.deleted(asset.key) if scopes else None
-        if not entry or entry.scope not in scopes:
+        if not entry or entry.scope not in scopes or UNDONE in entry.values:
             return None
         if entry.own_key:
             raise NoPlace("it was deleted there")
@@ -264,6 +266,37 @@ class MlflowAssetSink(AssetSink):
         merged = entry.values | {name: value for name, value in changes.items() if name not in refused} | marked
         entry.values = {name: value for name, value in merged.items() if value is not None}
         return refused
+
+    def remover(self) -> AssetRemover:
+        return self
+
+    def holdings(self, projects: Sequence[str]) -> Iterator[Holding]:
+        if not self._exists:
+            return
+        experiments = [id for project in projects for id in self._experiments_of(project)]
+        for kind, what in {"model version": "registered models", **_IN_EXPERIMENTS}.items():
+            with suppress(NoPlace):
+                if self._store.has(what):
+                    scopes = experiments if kind in _IN_EXPERIMENTS else list(self._by_id("registered model", ""))
+                    yield from (_holding(kind, each) for scope in scopes for each in self._by_id(kind, scope).values())
+
+    def _by_id(self, kind: str, scope: str) -> dict[str, Entry]:
+        return {entry.id: entry for entry in self._entries(kind, scope).values()}
+
+    def is_bookkeeping(self, name: str) -> bool:
+        return bool(_BOOKKEEPING.fullmatch(name))
+
+    def remove(self, kind: str, stored: StoredAsset) -> None:
+        with self._backend.explained():
+            self._collections[kind].remove(stored.detail)
+
+
+def _holding(kind: str, entry: Entry) -> Holding:
+    values = entry.values
+    texts = (values.get(name, "") for name in ("run", "source", "metadata/mlflow.sourceRun", "metadata/mlflow.modelId"))
+    needs = references.ID.findall(" ".join([*texts, *values_in(values, "metrics")]))
+    parent = {"model version": entry.scope, "logged model": values.get("run")}.get(kind)
+    return Holding("version" if kind == "model version" else kind, entry.id, parent, tuple(needs))
 
 
 def _with_new_ids(file: Artifact, ids: Mapping[str, str]) -> Artifact:

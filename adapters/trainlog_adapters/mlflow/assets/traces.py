@@ -139,6 +139,9 @@ class Traces(Collection):
         info = _info(replace(entry, id=f"tr-{uuid.uuid4().hex}") if self._is_taken(entry.id) else entry)
         return self._start(info)
 
+    def remove(self, entry: Entry) -> None:
+        self.backend.tracking.delete_traces(entry.scope, trace_ids=[entry.id])
+
     def _is_taken(self, id: str) -> bool:
         from mlflow.exceptions import MlflowException
 
@@ -241,6 +244,9 @@ class FolderTraces(Traces):
         except (KeyError, TypeError, ValueError):
             self.backend.damaged.append(f"{folder} ({_INFO} is damaged)")
             return None
+
+    def remove(self, entry: Entry) -> None:
+        folders.remove_folder(self.backend, self._folder(entry))
 
     def _is_taken(self, id: str) -> bool:
         return folders.store_of(self.backend).has_folder("traces", id)
