@@ -12,6 +12,8 @@ from .asset_plan import AssetMark, is_editable, is_same
 _CONTENT = ("params", "metrics", "template", "datasets", "models used", "models made", "traces")
 """With the editable ones, the values that a store does not make up itself."""
 _ORIGIN = ("run", "source")
+_DEFAULTS = {"stage": "None"}
+"""What a store shows where nothing was set."""
 
 
 def beyond_the_source(wanted: Mapping[str, Any], held: Mapping[str, Any], mark: str) -> Iterator[str]:
@@ -19,7 +21,7 @@ def beyond_the_source(wanted: Mapping[str, Any], held: Mapping[str, Any], mark: 
     written = AssetMark.parse(mark)
     for name, value in held.items():
         group, _, key = name.partition("/")
-        if _covers(wanted.get(name), value):
+        if _covers(wanted.get(name, _DEFAULTS.get(name)), value):
             continue
         what = f"the {_singular(group)} {key}" if key else f"the {name}"
         if name in _ORIGIN and name in wanted:
