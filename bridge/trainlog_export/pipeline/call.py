@@ -49,7 +49,8 @@ class Call(ExitStack):
         self.rules, self._layout = Rules(options), options.layout
         self.options = options = replace(options, rules=None, layout=None, skip=[])
         self.listener, self._executor = listener, executor
-        check_free(options.write_rules) if options.write_rules else None
+        if options.write_rules:
+            check_free(options.write_rules)
         self._finder = self.enter_context(closing(Finder(sources, options)))
         self.sink = self.enter_context(closing(registry.open_sink(options.to, options.target))) if options.to else None
         self.exporter = Exporter(options, self.sink)
@@ -170,7 +171,8 @@ class Call(ExitStack):
             planned = [self.tasks(members) for members in rounds.values() if members]
             named = iter(with_own_names([task for each in planned for task in each]))
             for number, count in enumerate(map(len, planned)):
-                self.exporter.refresh() if number else None
+                if number:
+                    self.exporter.refresh()
                 yield from self._export_round([task for task in islice(named, count) if is_due(task)], number)
 
     def tasks(self, surveyed: Sequence[Surveyed]) -> list[Task]:

@@ -176,7 +176,8 @@ class Exporter:
     def _finish(self, result: Result, planned: Plan, project: Project, refusal: str | None) -> None:
         if not (refusal or planned.removes or self.options.verify):
             return
-        project.changed(planned.key) if planned.whole else None
+        if planned.whole:
+            project.changed(planned.key)
         known = next((each for each in project.under(planned.key) if each.stored.id == result.id), None)
         if refusal and not (known and known.stored.deleted):
             raise DestinationError(refusal)

@@ -61,7 +61,8 @@ def named_runs(
         name = task.names.get(draft.run.name)
         if name is None or not names.reserve(name, draft.fingerprint.leader):
             with suppress(DestinationError):
-                project.listed() if project and not draft.fingerprint.ids else None
+                if project and not draft.fingerprint.ids:
+                    project.listed()
             name = free_name(names, draft.run.name, draft.fingerprint, draft.entries[0].parts)
         own = {origin.address for origin in draft.fingerprint.origins}
         alike = (each for origin in draft.fingerprint.origins for each in task.lookalikes.get(origin, ()))

@@ -124,5 +124,6 @@ class Spool:
         return replace(surveyed, drafts=None)
 
     def close(self) -> None:
-        with suppress(OSError):
-            self._file.close() if "_file" in vars(self) else None
+        if "_file" in vars(self):
+            with suppress(OSError):
+                self._file.close()
