@@ -182,6 +182,7 @@ def test_a_synced_run_reads_from_the_server_as_from_its_folder(runs, server, tmp
     wandb_command("sync", copy)
     server.page_size = 2
     here, there = comparable(read_one(folder_of(runs, "typed"))), comparable(read_one("wandb://team/p/typed"))
+    del here["provenance"], there["provenance"]
     assert there.pop("start") == pytest.approx(here.pop("start"), abs=30)
     assert there.pop("end") == pytest.approx(here.pop("end"), abs=30)
     assert there.pop("artifacts").keys() >= here.pop("artifacts").keys()

@@ -103,7 +103,8 @@ def extension(draft: Draft, match: Match, side: Side, elsewhere: Sequence[Side],
     has_news = has_news or bool(lacking_versions(own.artifact_versions, have.artifact_versions))
     adds = bool(lacking.metrics or lacking.media or lacking.artifacts or needs_rewrite or has_news)
     # Worked out from all that is stored, the checksum would take in any time that was changed there.
-    if mark.times and match.known.stored.complete and not needs_rewrite:
+    fills_gaps = same_points and bool(lacking.metrics)
+    if mark.times and match.known.stored.complete and not needs_rewrite and not fills_gaps:
         times = times_checksum(lacking.metrics, mark.times)
     else:
         times = times_checksum({key: metrics[key] for key in own.metrics} if is_whole else metrics)

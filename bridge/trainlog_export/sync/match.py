@@ -101,6 +101,7 @@ def is_same_export(a: Known, b: Known) -> bool:
     """Whether the two may have been made from one source, by exports that did not see each other."""
     ours, theirs = a.mark.fingerprint.leader, b.mark.fingerprint.leader
     is_alike = (ours.name, ours.writing, ours.number) == (theirs.name, theirs.writing, theirs.number)
+    is_alike &= a.stored.name == b.stored.name
     return is_alike and all(each.mark.written and "join" not in each.mark.choices for each in (a, b))
 
 

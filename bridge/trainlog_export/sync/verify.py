@@ -80,15 +80,17 @@ def _in_times(want: Run, have: Run, comparison: Comparison, mark: Mark, is_whole
         if len(index := np.flatnonzero(milliseconds(ours.times) != milliseconds(theirs.times))):
             when = f"{_shown(theirs.times[index[0]])}, not {_shown(ours.times[index[0]])}"
             wrong[key] = f"{key}: step {ours.step[index[0]]} is dated {when}" + _and_more(len(index))
+    if not wrong and mark.time == "recorded":
+        return
     # Times that were worked out, or read in another zone, stay as first written.
-    if wrong and times_checksum({key: comparison.right[key] for key in comparison.pairs}) != mark.times:
-        if (
-            abs((want.start or 0) - mark.span[0]) + abs((want.end or 0) - mark.span[1]) < 0.002
-            or want.time == "recorded"
-        ):
-            yield from wrong.values()
-        elif mark.times:
-            yield "the times of its points are not those first written"
+    paired = {key: comparison.right[key] for key in comparison.pairs}
+    if any(times_checksum(metrics) == mark.times for metrics in (paired, comparison.right)):
+        return
+    has_same_span = abs((want.start or 0) - mark.span[0]) + abs((want.end or 0) - mark.span[1]) < 0.002
+    if wrong and (has_same_span or want.time == "recorded"):
+        yield from wrong.values()
+    elif mark.times:
+        yield "the times of its points are not those first written"
 
 
 def _in_values(want: Run, have: Run) -> Iterator[str]:

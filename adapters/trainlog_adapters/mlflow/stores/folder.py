@@ -178,7 +178,12 @@ class FolderStore(Store):
 
     def create(self) -> None:
         (self.path / TRASH).mkdir(parents=True, exist_ok=True)
-        self._write_experiment("0", "Default", {})
+        try:
+            self._write_experiment("0", "Default", {})
+        except FileNotFoundError:
+            # Nothing can lock a store that is not there yet, so another export may have been faster.
+            if not read_experiment(self.path / "0"):
+                raise
 
     def create_experiment(self, name: str, tags: Mapping[str, str]) -> None:
         # With an id made from the name, the next try fills the folder that a kill left empty.
