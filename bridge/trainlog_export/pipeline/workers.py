@@ -198,6 +198,7 @@ def _start_worker(caller: int) -> None:
     threading.Thread(target=end_with_caller, daemon=True).start()
     registry.sources()
     gc.freeze()
+    gc.set_threshold(100_000)  # as in the command: readers make many short-lived objects and few cycles
 
 
 def is_on_this_machine(executor: Executor) -> bool:
