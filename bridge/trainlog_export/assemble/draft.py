@@ -50,10 +50,10 @@ class Draft:
         return not set(map(_holder, self.entries)).isdisjoint(map(_holder, other.entries))
 
     @property
-    def position(self) -> tuple[int, str, int]:
-        """Sorts `checkpoint-500` before `checkpoint-1000`."""
-        address = self.entries[0].item.address
-        return len(address), address, self.fingerprint.leader.number
+    def position(self) -> tuple[float, str, int]:
+        """Sorts `checkpoint-500` before `checkpoint-1000`, and the runs of a store by their start."""
+        item = self.entries[0].item
+        return len(item.address) if item.path else self.run.start or 0, item.address, self.fingerprint.leader.number
 
     def with_run(self, **changes: object) -> Draft:
         return replace(self, run=replace(self.run, **changes))  # type: ignore[arg-type]

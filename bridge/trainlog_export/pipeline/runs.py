@@ -77,7 +77,7 @@ def named_runs(
     ]
     runs = [run for run in runs if not _is_undated(run.draft)]
     parents = {each: run.draft.run.parent for run in runs for each in run.draft.fingerprint.ids}
-    return sorted(runs, key=partial(_precedence, parents, catalog)) if catalog and runs[1:] else runs, problems
+    return sorted(runs, key=partial(_precedence, parents, catalog)) if runs[1:] else runs, problems
 
 
 def _whole_drafts(
@@ -128,13 +128,15 @@ def _is_undated(draft: Draft) -> bool:
     return draft.run.anchor == UNDATED and draft.options.start_time is None and draft.options.end_time is None
 
 
-def _precedence(parents: dict[str, str | None], catalog: Catalog, run: Named) -> tuple[int, ...]:
+def _precedence(parents: dict[str, str | None], catalog: Catalog | None, run: Named) -> tuple[int, ...]:
     """Parents come first. Of several that may have grown from one stored run, the likeliest comes first."""
     draft, ancestors = run.draft, set()
     parent = draft.run.parent
     while parent in parents and parent not in ancestors:
         ancestors.add(parent)
         parent = parents[parent]
+    if not catalog:
+        return (len(ancestors),)
     ours, claims = draft.fingerprint, [(False, False, False, False)]
     with suppress(DestinationError):
         for known in catalog.project(draft.options, draft.run.project).candidates(ours):
