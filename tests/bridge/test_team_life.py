@@ -28,6 +28,7 @@ class Training:
     folder: Path
     jobs: list = field(default_factory=list)
     """The records that each job logged."""
+    has_copies: bool = False
     is_over: bool = False
     """It was trained again in its folder."""
 
@@ -115,7 +116,9 @@ class Team(RuleBasedStateMachine):
         if len(training.points) <= WARM_UP_STEPS + 1:
             return
         self.export(training.folder)
-        target = self.new_folder(training.folder.name + "-kept" * (how == "rename"))
+        # Equal folders of two names that both exist are two runs by the rule, so one with copies only moves.
+        training.has_copies |= how != "rename"
+        target = self.new_folder(training.folder.name + "-kept" * (not training.has_copies))
         target.parent.mkdir()
         if how == "rename":
             training.folder = training.folder.rename(target)
