@@ -13,13 +13,15 @@ BLOCK = 32768
 MAX_RECORD = 256 * 2**20
 HEADER_BYTES = 7
 _CHUNK = struct.Struct("<IHB")
+CHUNK_HEADER_BYTES = _CHUNK.size
 _WHOLE, _FIRST, _MIDDLE, _LAST = 1, 2, 3, 4
 _CRC_OF_KIND = [crc32(bytes([kind])) for kind in range(5)]
 
 
-def write_records(stream: IO[bytes], file_header: bytes, records: Iterable[bytes]) -> None:
+def write_records(stream: IO[bytes], records: Iterable[bytes]) -> None:
+    """After the file's header, or after its last record."""
     write, pack, header = stream.write, _CHUNK.pack, _CHUNK.size
-    room = BLOCK - write(file_header)
+    room = BLOCK - stream.tell() % BLOCK
     for record in records:
         kind = _WHOLE
         while (size := len(record)) + header > room:

@@ -108,7 +108,8 @@ def swanlab_logs(folder, metrics, numbered=True):
 
 def swanlab_journal(folder, version, records):
     with write(folder / SWANLAB_RUN / "backup.swanlab", b"").open("wb") as stream:
-        write_records(stream, b":SWL\xd6\xe1" + bytes([version]), records)
+        stream.write(b":SWL\xd6\xe1" + bytes([version]))
+        write_records(stream, records)
 
 
 def swanlab_json(folder, metrics, version=1):

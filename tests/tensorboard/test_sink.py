@@ -224,6 +224,14 @@ def test_each_run_of_one_name_tries_two_folders_at_most(tmp_path, monkeypatch):
     assert len(tried) < 60
 
 
+def test_a_renaming_leaves_no_emptied_folder(tmp_path):
+    create(sink_at(tmp_path), run_of("team/a/run"))
+    create(sink_at(tmp_path), run_of("team/other"), key="f" * 16)
+    extend(sink_at(tmp_path), run_of("better"), {})
+    folders = {path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("*/")}
+    assert folders == {"better", "team", "team/other"}
+
+
 def test_holds_the_runs_that_lie_in_it(tmp_path):
     path = event_file(tmp_path / "dest/nlp/live", [])
     item = Item("", path.parent, (File.at(path),))

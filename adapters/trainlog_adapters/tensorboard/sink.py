@@ -1,7 +1,7 @@
 """TensorBoard as a destination: one folder a run, on a disk or in a bucket.
 
-Every write stores the record without a size, then the events, then the record with the size of the event file.
-On a disk, new runs wait for `flush`, so that they share one wait for the disk.
+A write stores the record without a size, then the events, then the record with the size of the event file.
+On a disk, a new run's record has the size at once, and its events appear at `flush`, with one wait for all new runs.
 A renamed run is written to a new folder, whose record names the old one until that is removed. The old folder is the
 run until the new one has its events.
 """
@@ -17,13 +17,14 @@ from trainlog_export.files import File, is_local, to_path
 from trainlog_export.model import Run
 from trainlog_export.sink import Limits, NameRules, Sink, Stored, Target, Write, command_line
 from trainlog_export.source import Item
+from trainlog_export.writing import StagedFiles, StagedRuns
 
 from . import content
 from .events.hparams import fits_hparams_tab
 from .events.media_encoder import ABOUT_TAG
 from .exported import DETAILS, EVENTS_NAME, RECORD_NAME, RunRecord, events_name, record_name
 from .folder_names import FolderNames
-from .storage import Bucket, Disk
+from .storage import Bucket, Disk, NewRun
 
 # A running Python loader stops for good if the file that it is reading vanishes, so superseded files stay, emptied.
 _EMPTIED_FILES_KEPT = 50
@@ -55,17 +56,14 @@ class TensorBoardSink(Sink):
         self._area = self._names.of_project(chosen_project)
         self._index: dict[str, set[str]] | None = None
         self._last_order: dict[str, int] = {}
-        self._waiting: dict[str, str] = {}
-        """The key of each new run that is not committed yet, by its id."""
-        self._refusals: dict[str, str] = {}
+        self._new_runs = StagedRuns()
 
     def prepare(self) -> None:
         with self._explaining(DestinationError):
             self._storage.prepare()
 
     def find(self, project: str, key: str) -> Sequence[Stored]:
-        if key in self._waiting.values():
-            self._commit()
+        self._new_runs.publish(key)
         with self._explaining():
             found = [
                 (record, path)
@@ -113,7 +111,10 @@ class TensorBoardSink(Sink):
         old = write.extends or write.replaces
         with self._explaining():
             if old is None or (write.replaces and not self._can_take_over(old, write)):
-                return self._create(write, write.key, replace(record, order=self._next_order(write.key)))
+                staged, record = StagedFiles(), replace(record, order=self._next_order(write.key))
+                run_id = self._id(self._create(write, write.key, record, staged))
+                self._new_runs.add(write.key, run_id, staged)
+                return run_id
             path = self._record_path(old)
             before = _load(path)
             if before.moved_from:
@@ -141,12 +142,10 @@ class TensorBoardSink(Sink):
             self._delete_run(path)
 
     def flush(self) -> Mapping[str, str]:
-        self._commit()
-        refusals, self._refusals = self._refusals, {}
-        return refusals
+        return self._new_runs.flush()
 
     def close(self) -> None:
-        self._commit()
+        self._new_runs.publish()
 
     def how_to_view(self, projects: Sequence[str]) -> Sequence[str]:
         return ["To see the runs:", "  " + command_line("tensorboard", "--logdir", self._area)]
@@ -165,36 +164,25 @@ class TensorBoardSink(Sink):
         self._last_order[key] += 1
         return self._last_order[key]
 
-    def _create(self, write: Write, key: str, record: RunRecord) -> str:
-        name, pending = record_name(key), record.encode()
-        candidates = self._names.candidates(write.project, write.run.name)
-        folder = next(folder for folder in candidates if self._storage.claim(folder, name, pending))
-        self._add_to_index(key, folder)
-        size = self._storage.put_later(folder, events_name(record.last), content.whole_run(write))
-        whole, run_id = replace(record, size=size, moved_from=""), self._id(folder)
-        self._storage.put_later(folder, name, [pending if record.moved_from else whole.encode()])
-        self._waiting[run_id] = key
-        if record.moved_from and self._commit():
-            self._delete_run(self._root / record.moved_from / name)
-            self._save(folder / name, whole)
-        return run_id
+    def _create(self, write: Write, key: str, record: RunRecord, staged: StagedFiles) -> Path:
+        def encoded(size: int | None) -> bytes:
+            return replace(record, size=None if record.moved_from else size).encode()
 
-    def _commit(self) -> bool:
-        """Whether the waiting runs have arrived. If not, `flush` says why."""
-        waiting, self._waiting = self._waiting, {}
-        try:
-            with self._explaining():
-                self._storage.commit()
-        except DestinationError as error:
-            self._refusals |= dict.fromkeys(waiting, str(error))
-            return False
-        return True
+        run = NewRun(record_name(key), encoded, events_name(record.last), content.whole_run(write))
+        folder = self._storage.create(self._names.candidates(write.project, write.run.name), run, staged)
+        self._add_to_index(key, folder)
+        return folder
 
     def _move(self, write: Write, old: Stored, record: RunRecord) -> str:
         for attempt, path in self._records(old.detail):
             if attempt.moved_from == old.id:
                 self._delete_run(path)
-        return self._create(write, old.detail, replace(record, moved_from=old.id))
+        with StagedFiles() as staged:
+            folder = self._create(write, old.detail, replace(record, moved_from=old.id), staged)
+        self._delete_run(self._record_path(old))
+        size = (folder / events_name(record.last)).stat().st_size
+        self._save(folder / record_name(old.detail), replace(record, size=size))
+        return self._id(folder)
 
     def _delete_run(self, record_path: Path) -> None:
         """Nothing happens if the record is gone: the folder may be another run's by now."""

@@ -1,17 +1,26 @@
 """The few file operations of the sink, on a disk and in a bucket. Each is safe against a kill."""
 
 import os
+import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from trainlog_export.errors import DestinationError
-from trainlog_export.writing import partial_name, sync_files, written_atomically
+from trainlog_export.writing import StagedFiles, partial_name, written_atomically
 
 _STAGING = ".trainlog-"
 _CLAIM = ".trainlog-claim"
+
+
+class NewRun(NamedTuple):
+    record_name: str
+    record: Callable[[int | None], bytes]
+    """From the size of the event file, if that is known."""
+    events_name: str
+    events: Iterable[bytes]
 
 
 class Storage(ABC):
@@ -32,19 +41,15 @@ class Storage(ABC):
     def is_link(self, path: Path) -> bool: ...
 
     @abstractmethod
-    def claim(self, folder: Path, name: str, content: bytes) -> bool:
-        """Create the folder with this file in it, unless it is there or another process gets it first."""
+    def create(self, candidates: Iterator[Path], run: NewRun, staged: StagedFiles) -> Path:
+        """Take the first of these sibling folders that is not there and that no other process gets first.
+
+        The folder has the record from its first moment, and the events once `staged` is published.
+        """
 
     @abstractmethod
     def put(self, path: Path, chunks: Iterable[bytes]) -> int:
         """Write a file, all or nothing, and return its size."""
-
-    def put_later(self, folder: Path, name: str, chunks: Iterable[bytes]) -> int:
-        """As `put`, but the file need not appear before `commit`."""
-        return self.put(folder / name, chunks)
-
-    def commit(self) -> None:  # noqa: B027
-        """Let the files of `put_later` appear."""
 
     @abstractmethod
     def append(self, path: Path, chunks: Iterable[bytes]) -> int:
@@ -58,14 +63,10 @@ class Storage(ABC):
 
     @abstractmethod
     def release(self, folder: Path) -> None:
-        """Undo `claim`, for a folder whose files have been removed."""
+        """Undo `create`, for a folder whose files have been removed."""
 
 
 class Disk(Storage):
-    def __init__(self, root: Path) -> None:
-        super().__init__(root)
-        self._waiting: dict[str, str] = {}
-
     def prepare(self) -> None:
         if self.root.is_file():
             raise DestinationError(f"{self.root} is a file, and TensorBoard needs a folder. Choose another --dest.")
@@ -80,14 +81,32 @@ class Disk(Storage):
     def is_link(self, path: Path) -> bool:
         return path.is_symlink()
 
-    def claim(self, folder: Path, name: str, content: bytes) -> bool:
+    def create(self, candidates: Iterator[Path], run: NewRun, staged: StagedFiles) -> Path:
+        # The folder appears with its record in it: an empty one that a kill left could not be told from the user's.
+        folder, partial = next(candidates), partial_name(run.events_name)
+        staging = os.path.join(os.path.dirname(folder), _STAGING + os.path.splitext(run.record_name)[0])
+        try:
+            os.makedirs(staging, exist_ok=True)
+        except FileNotFoundError:  # Another worker has just released the folder above.
+            os.makedirs(staging, exist_ok=True)
+        try:
+            with open(os.path.join(staging, partial), "wb") as stream:
+                stream.writelines(run.events)
+                size = stream.tell()
+            with open(os.path.join(staging, run.record_name), "wb") as stream:
+                stream.write(run.record(size))
+            while not self.claim(folder, staging):
+                folder = next(candidates)
+        except BaseException:
+            shutil.rmtree(staging, ignore_errors=True)
+            raise
+        staged.expect(record := os.path.join(folder, run.record_name), written_as=record)
+        staged.expect(os.path.join(folder, run.events_name))
+        return folder
+
+    def claim(self, folder: Path, staging: str) -> bool:
         if os.path.lexists(folder):
             return False
-        # The folder appears with the file in it: an empty one that a kill left could not be told from the user's.
-        staging = os.path.join(os.path.dirname(folder), _STAGING + os.path.splitext(name)[0])
-        os.makedirs(staging, exist_ok=True)
-        with open(os.path.join(staging, name), "wb") as stream:
-            stream.write(content)
         try:
             os.rename(staging, folder)
         except OSError:
@@ -100,21 +119,6 @@ class Disk(Storage):
         with written_atomically(path) as stream:
             stream.writelines(chunks)
             return stream.tell()
-
-    def put_later(self, folder: Path, name: str, chunks: Iterable[bytes]) -> int:
-        partial = os.path.join(folder, partial_name(name))
-        with open(partial, "wb") as stream:
-            stream.writelines(chunks)
-            size = stream.tell()
-        self._waiting[partial] = os.path.join(folder, name)
-        return size
-
-    def commit(self) -> None:
-        waiting, self._waiting = self._waiting, {}
-        sync_files(list(waiting))
-        # A claim may not have reached the disk, so the record that replaces it must come before the run's events.
-        for partial, path in reversed(waiting.items()):
-            os.replace(partial, path)
 
     def append(self, path: Path, chunks: Iterable[bytes]) -> int:
         with path.open("ab") as stream:
@@ -129,8 +133,11 @@ class Disk(Storage):
 
     def release(self, folder: Path) -> None:
         self.tidy(folder)
+        # Also the folders that a project or a `/` in the name made, if this was their last run.
         with suppress(OSError):
-            folder.rmdir()
+            while folder != self.root:
+                folder.rmdir()
+                folder = folder.parent
 
 
 class Bucket(Storage):
@@ -156,7 +163,13 @@ class Bucket(Storage):
     def is_link(self, path: Path) -> bool:
         return False
 
-    def claim(self, folder: Path, name: str, content: bytes) -> bool:
+    def create(self, candidates: Iterator[Path], run: NewRun, staged: StagedFiles) -> Path:
+        folder = next(folder for folder in candidates if self.claim(folder, run.record_name))
+        self.put(folder / run.record_name, [run.record(None)])
+        self.put(folder / run.record_name, [run.record(self.put(folder / run.events_name, run.events))])
+        return folder
+
+    def claim(self, folder: Path, name: str) -> bool:
         # Of several writers, the store lets only one create the claim. It names the file, so a killed writer resumes.
         claim = folder / _CLAIM
         if folder.exists() and [path.name for path in folder.iterdir()] != [_CLAIM]:
@@ -164,9 +177,7 @@ class Bucket(Storage):
         try:
             self._fs.pipe_file(_key(claim), name.encode(), mode="create")
         except FileExistsError:
-            if claim.read_bytes() != name.encode():
-                return False
-        self.put(folder / name, [content])
+            return claim.read_bytes() == name.encode()
         return True
 
     def put(self, path: Path, chunks: Iterable[bytes]) -> int:

@@ -1,12 +1,11 @@
 """The sink that writes run folders and asks no server."""
 
 import os
-from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatch
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from trainlog_export.errors import DestinationError, SourceError, TransientError, UsageError
@@ -14,9 +13,10 @@ from trainlog_export.files import File
 from trainlog_export.model import Run
 from trainlog_export.sink import DEFAULT_PROJECT, Limits, NameRules, Sink, Stored, Target, Write, command_line
 from trainlog_export.source import Item
-from trainlog_export.writing import sync_files
+from trainlog_export.writing import StagedRuns
 
 from .account import Account
+from .local.extending import LONG_JOURNAL, Extender
 from .local.folders import Position, RunFolder, empty_stage, list_folders, pattern_for
 from .local.reader import LocalRun, files_in, read_header
 from .local.writer import FolderWriter
@@ -66,9 +66,9 @@ class OfflineSink(Sink):
         self.address = str(self.path)
         self.default_project = account.project or DEFAULT_PROJECT
         self._last_serial: dict[tuple[str, str], int] = {}
-        self._waiting: dict[str, FolderWriter] = {}
-        """By key, the new runs that will share one wait for the disk. They appear once anything asks for them."""
-        self._refusals: dict[str, str] = {}
+        self._new_runs = StagedRuns()
+        """They appear once anything asks for them."""
+        self._extenders: dict[tuple[str, int], Extender] = {}
 
     @property
     def entity(self) -> str:
@@ -101,7 +101,7 @@ class OfflineSink(Sink):
         return [Stored(run_id, run.name, run.receipt.mark, not run.last.is_in_doubt) for run_id, run in runs]
 
     def keys(self, project: str) -> list[str]:
-        self._publish_waiting()
+        self._new_runs.publish()
         return [key for key, runs in self._folders.items() if any(may_be_in(project, run_id) for run_id in runs)]
 
     def holds(self, project: str, item: Item) -> str | None:
@@ -151,16 +151,17 @@ class OfflineSink(Sink):
                 return self._store(write, Position(old.last.id, self.entity, old.receipt.serial), in_place=True)
         # Were the id always the same, syncing a second export would add every row to the first.
         run_id = new_id(write.key, write.project, os.urandom(4).hex())
-        self._waiting[write.key] = self._stage(write, Position(run_id, self.entity, self._next_serial(write)))
+        writer = self._stage(write, Position(run_id, self.entity, self._next_serial(write)))
+        self._new_runs.add(write.key, run_id, writer.staged, partial(self._publish, writer))
         return run_id
 
     def flush(self) -> Mapping[str, str]:
-        self._publish_waiting()
-        refusals, self._refusals = self._refusals, {}
-        return refusals
+        return self._new_runs.flush()
 
     def close(self) -> None:
-        self._publish_waiting()
+        self._new_runs.publish()
+        for extender in self._extenders.values():
+            extender.close()
 
     def remove(self, project: str, stored: Stored) -> None:
         for folder in reversed(self._runs_under(key_in(stored.id)).pop(stored.id, [])):
@@ -224,14 +225,13 @@ class OfflineSink(Sink):
         return self._last_serial[index]
 
     def _runs_under(self, key: str) -> dict[str, list[RunFolder]]:
-        if key in self._waiting:
-            self._publish_waiting()
+        self._new_runs.publish(key)
         return self._folders[key]
 
     def _store(self, write: Write, place: Position, in_place: bool = False) -> str:
         """Write the run's last folder again, or add one."""
         writer = self._stage(write, place, in_place)
-        sync_files([writer.staged])
+        writer.staged.publish()
         self._publish(writer)
         return place.id
 
@@ -239,7 +239,11 @@ class OfflineSink(Sink):
         folders = self._runs_under(key_in(place.id)).get(place.id, [])
         number = (folders[-1].number if folders else 0) + (not in_place)
         final = RunFolder.named(self.path, place.id, number, write.run.start or 0)
-        writer = FolderWriter(folders[-1].path if in_place else empty_stage(self.path, place.id), final, write, place)
+        folder = folders[-1].path if in_place else empty_stage(self.path, place.id)
+        extender = None
+        if place.kept and folders[-1].journal.stat().st_size > LONG_JOURNAL:
+            extender = self._extenders.setdefault((place.id, number), Extender(folders[-1].journal))
+        writer = FolderWriter(folder, final, write, place, extender)
         writer.stage()
         return writer
 
@@ -247,14 +251,3 @@ class OfflineSink(Sink):
         writer.publish()
         last, runs = writer.final, self._folders[key_in(writer.final.id)]
         runs[last.id] = [*(each for each in runs.get(last.id, ()) if each.number < last.number), last]
-
-    def _publish_waiting(self) -> None:
-        waiting, self._waiting = deque(self._waiting.values()), {}
-        try:
-            sync_files([writer.staged for writer in waiting])
-            while waiting:
-                self._publish(waiting[0])
-                waiting.popleft()
-        except OSError as error:
-            reason = f"cannot write to {self.path} ({error.strerror}); check the disk, and run the command again"
-            self._refusals |= {writer.final.id: reason for writer in waiting}

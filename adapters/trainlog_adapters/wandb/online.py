@@ -72,6 +72,7 @@ class OnlineSink(OfflineSink):
         self._all_ids.clear()
 
     def close(self) -> None:
+        super().close()
         self._client.close()
 
     def find(self, project: str, key: str) -> Sequence[Stored]:

@@ -11,7 +11,8 @@ _NEWEST_VERSION = 1
 
 
 def write_records(stream: IO[bytes], records: Iterable[bytes]) -> None:
-    blocklog.write_records(stream, MAGIC + b"\0", records)
+    stream.write(MAGIC + b"\0")
+    blocklog.write_records(stream, records)
 
 
 def journal_reader() -> blocklog.BlockReader:

@@ -1,6 +1,7 @@
 """Writes one run folder. The SDK cannot: it replaces a run's start and duration with its own stopwatch."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from trainlog_adapters.protowire import DELIMITED, delimited, tag
 from trainlog_export.errors import DestinationError
 from trainlog_export.model import COMMIT_TAG, REPOSITORY_TAG, SYSTEM_PREFIX, Media, Series, is_system_metric
 from trainlog_export.sink import Write
-from trainlog_export.writing import StagedFiles, partial_name
+from trainlog_export.writing import StagedFiles
 
 from ..mapping.description import GROUP_LENGTH, OWN_ROW_KEYS, fits_summary, is_altered, metadata_of, split_tags
 from ..mapping.file_names import METADATA_FILE
@@ -20,6 +21,7 @@ from ..mapping.media_encoder import MediaEncoder, files_of, logged_together, own
 from ..mapping.media_types import NAME_KEY, TIME_KEY
 from ..mapping.receipt import CONFIG_KEY, STAMP_KEY, Receipt
 from . import messages
+from .extending import Extender
 from .files_writer import FilesWriter
 from .folders import Position, RunFolder
 from .journal import journal_reader, write_records
@@ -30,37 +32,42 @@ _ROW_TAGS = (tag(messages.HISTORY, DELIMITED), tag(messages.STATS, DELIMITED))
 
 
 class FolderWriter:
-    """Writes into `folder`, which becomes `final`. Between `stage` and `publish`, `staged` must reach the disk."""
+    """Writes into `folder`, which becomes `final`. Between `stage` and `publish`, `staged` must be published."""
 
-    def __init__(self, folder: Path, final: RunFolder, write: Write, place: Position) -> None:
-        self._folder, self.final, self._write, self._place = folder, final, write, place
+    def __init__(
+        self, folder: Path, final: RunFolder, write: Write, place: Position, extender: Extender | None = None
+    ) -> None:
+        self._folder, self.final, self._write, self._place, self._extender = folder, final, write, place, extender
         self._journal = folder / final.journal.name
-        self.staged = folder / partial_name(self._journal.name)
-        self._copies = StagedFiles()
-        self._files = FilesWriter(folder, final.path, write, place, self._copies)
+        self.staged = StagedFiles()
+        self._files = FilesWriter(folder, final.path, write, place, self.staged)
         self._is_rewritten = self._journal.exists()
         self._last_media: dict[str, Any] = {}
         """Panels for tables and charts take these from the summary."""
 
     def stage(self) -> None:
+        """The folder changes from one whole run to the other at the moment when the journal, its last file, appears."""
         try:
-            with self._copies:
-                records = self._records()
-                with self.staged.open("wb", buffering=2**17) as stream:
-                    write_records(stream, records)
+            head, rows, ending = self._records()
+            journal = Path(self.staged.expect(self._journal))
+            if self._extender:
+                self._extender.stage(journal, head, lambda offset: chain(self._kept_rows(offset), rows), ending)
+            else:
+                with journal.open("wb", buffering=2**17) as stream:
+                    write_records(stream, chain(head, self._kept_rows(), rows, ending))
         except BaseException:
-            self.staged.unlink(missing_ok=True)
+            self.staged.discard()
             raise
 
     def publish(self) -> None:
-        """The folder changes from one whole run to the other at the moment when the journal is replaced."""
-        self.staged.replace(self._journal)
         if self._is_rewritten:
             self._files.remove_unneeded()
         self._folder.replace(self.final.path)
+        if self._extender:
+            self._extender.publish(self.final.journal)
 
-    def _records(self) -> Iterator[bytes]:
-        """Also copies the files that these refer to."""
+    def _records(self) -> tuple[Iterator[bytes], Iterator[bytes], Iterator[bytes]]:
+        """The head, the new rows and the ending. Also copies the files that these refer to."""
         run, new, place = self._write.run, self._write.new, self._place
         assert run.start is not None
         self._files.write()
@@ -75,19 +82,16 @@ class FolderWriter:
         logged = {key: series for key, series in run.metrics.items() if key not in system and len(series)}
         keys = dict.fromkeys([*logged, *(self._media_key(each.key) for each in run.media)])
         # This order is the one that every client from 0.12 on uploads rightly.
-        return chain(
+        head = chain(
             [
                 delimited(messages.HEADER, b""),
                 messages.run_record(self._header(receipt, started), resume=any(receipt.before)),
             ],
             map(messages.files_record, [METADATA_FILE, *self._files.sizes]),
             [messages.metric_record(run.step_key), *(messages.metric_record(key, run.step_key) for key in keys)],
-            self._kept_rows(),
-            history_records(rows, heads, self._write.progress),
-            stats_records(events, self._write.progress),
-            self._files.records(),
-            self._ending(receipt, logged),
         )
+        added = chain(history_records(rows, heads, self._write.progress), stats_records(events, self._write.progress))
+        return head, added, chain(self._files.records(), self._ending(receipt, logged))
 
     def _rows(self, metrics: dict[str, Series]) -> Rows:
         """Media join the rows of their steps, as points whose values are JSON."""
@@ -179,10 +183,10 @@ class FolderWriter:
             start=run.start,
         )
 
-    def _kept_rows(self) -> Iterator[bytes]:
+    def _kept_rows(self, offset: int = 0) -> Iterator[bytes]:
         if not self._place.kept:
             return
-        reader = journal_reader()
+        reader = replace(journal_reader(), offset=offset)
         with self._journal.open("rb") as stream:
             for record in chain.from_iterable(reader.batches(stream)):
                 if record.startswith(_ROW_TAGS):
