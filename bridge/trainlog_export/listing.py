@@ -3,6 +3,7 @@
 import os
 import re
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from .files import File, Folder, is_local
@@ -28,7 +29,12 @@ _NEVER_ENTERED = frozenset(
 
 def why_never_a_log(name: str) -> str | None:
     """What a file is, if its ending alone shows that it is no log."""
-    match = _ENDING.search(name)
+    return _kind_by_ending(name[name.find(".") :])
+
+
+@lru_cache(1024)
+def _kind_by_ending(ending: str) -> str | None:
+    match = _ENDING.search(ending)
     return list(_KINDS)[match.lastindex - 1] if match and match.lastindex else None
 
 
@@ -68,7 +74,9 @@ def _list_local(folder: Folder, root: Path | None) -> None:
             elif entry.is_file():
                 with suppress(FileNotFoundError):
                     status = entry.stat()
-                    folder.files[entry.name] = File(folder.path / entry.name, status.st_size, status.st_mtime)
+                    folder.files[entry.name] = File(
+                        folder.path / entry.name, status.st_size, status.st_mtime, may_be_link=entry.is_symlink()
+                    )
             elif entry.is_symlink():
                 folder.reasons[entry.name] = "a link to a file that is not there; with git-annex or DVC, fetch it first"
 

@@ -16,7 +16,6 @@ from .assemble.log import Log
 from .dialect import STEP
 from .dialects.frameworks import TABLE
 from .file_names import metric_file
-from .likeness import TENSORBOARD_ROWS
 from .parser import WholeText
 from .scalars import NUMBER
 from .table.layout import find_layout
@@ -30,6 +29,7 @@ _ROW_END = re.compile(r"[\])]\s*+,\s*+[\[(]")
 _NUMBER = re.compile(NUMBER)
 _LIST = re.compile(r"\s*+\[(?![^\n]*\][ \r]*\n\s*\[)")
 """One list over any number of lines, as opposed to a list on each."""
+_TENSORBOARD_ROWS = re.compile(r"\s*+\[\s*+\[\s*+\d{9}")
 _SAMPLE = 8192
 _MAX_COLUMNS = 8
 
@@ -92,12 +92,10 @@ class BareValues(WholeText):
 
 def bare_values_parser(head: str, file_name: str, reading: Reading) -> BareValues | None:
     """A parser if the text is numbers, and the file's name, or a word above them, says of what."""
-    if head.lstrip().startswith("{"):
-        return None
     header = _HEADER.match(head)
     if header and not metric_file(file_name):
         file_name = f"{header[1]}.txt".replace("/", "_")
-    if not (metric_file(file_name) or reading.format == TABLE.name) or TENSORBOARD_ROWS.match(head):
+    if not (metric_file(file_name) or reading.format == TABLE.name) or _TENSORBOARD_ROWS.match(head):
         return None
     rows, others = _rows(head[:_SAMPLE].rstrip("eE+-"))
     if len(rows) < max(2 * len(others), 1):

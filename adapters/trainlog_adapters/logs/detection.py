@@ -1,35 +1,35 @@
-"""Chooses the parser for a file by the start of its text."""
+"""Chooses the parser for a file by the start of its text. A reader's code is loaded only once a file may need it."""
 
 import re
+import string
 
 from trainlog_export.errors import NoMetricsError
 from trainlog_export.files import File
 from trainlog_export.source import Reading
 from trainlog_export.writing import is_report
 
-from .bare_values import bare_values_parser
-from .dialect import Dialect
-from .dialects.hugging_face import TRAINER_STATE
-from .dialects.openmmlab import MMCV, with_epoch_length
+from .dialect import names, plugin_dialects
 from .file_names import metric_file
-from .json.prefixed import Prefixed, line_prefix, without_prefix
-from .json.records import JsonRecords
-from .json.shapes import json_parser
-from .json.trainer_state import state_parser
-from .likeness import dialects, may_hold_metrics
-from .named_lists import named_lists_parser
 from .parser import Parser
-from .table.shapes import table_parser
+from .words import MEASURES
 
-_COMMENTS = re.compile(r"\A(?:\s*+(?:```|//|#).*+\n)++")
-_TITLE = re.compile(r"\A\s*+[^\s{\[][^\n{]*+\n(?=\s*+[{\[])")
-_COLOURED_NUMBER = re.compile(r"\x1b\[[\d;]++m\d")
-"""A table with one was drawn on a console."""
+_STEMS = names(
+    "loss acc epoch tick step iter itr batch episode round generation update global train reward learn grad fitness "
+    "perplex entropy precision recall __min best_metric log_history t_start"
+)
+_WORDS = MEASURES | {"val", "valid", "eval", "lr", "trl", "tel", "top"}
+_WORD = re.compile(r"[fr][12]|[a-z]+")
+_STEM = re.compile("|".join(_STEMS) + r"|\A\s*+\[\s*+\[\s*+\d{9}")  # or the rows that TensorBoard downloads
 _WRAPPED_CONSOLE = re.compile(r'"(?:stream_name|message|msg|log)": ?"')
+_NO_METRIC = (
+    "no metric was found in it. If it is a log, describe its lines with --pattern, or name its format with --from."
+)
 
 
 def formats() -> list[str]:
     from .console import FORMATS
+    from .dialects.hugging_face import TRAINER_STATE
+    from .likeness import dialects
 
     return [TRAINER_STATE.name, *(dialect.name for kind in ("table", "json") for dialect in dialects(kind)), *FORMATS]
 
@@ -38,72 +38,72 @@ def choose_parser(head: str, file: File, reading: Reading) -> tuple[Parser, str]
     """The parser, and what to say if it finds nothing. Raises `NoMetricsError` with why the file is not a log."""
     if is_report(head):
         raise NoMetricsError("a report of trainlog-export")
-    reason = (
-        "no metric was found in it. If it is a log, describe its lines with --pattern, or name its format with --from."
-    )
-    if not reading.patterns and (values := bare_values_parser(head, file.name, reading)):
-        return values, reason
-    if (
-        len(head) == file.size
-        and "history" not in file.name
-        and not metric_file(file.name)
-        and _has_no_metric(head, reading)
-    ):
+    if len(head) == file.size and not _may_hold_metrics(head, file.name, reading):
         raise NoMetricsError(
             "no metric was found in it, nor a name such as step or loss. If it is a log, give --step-key, "
             "or describe its lines with --pattern."
         )
+    reason = _NO_METRIC
     try:
-        if parser := _json_parser(head, file, reading):
+        if parser := _bare_values(head, file, reading) or _json(head, file, reading):
             return parser, reason
     except NoMetricsError as doubt:
-        if lists := named_lists_parser(head, file.name, reading):
+        from .json.shapes import has_title
+
+        if lists := _named_lists(head, file, reading):
             return lists, reason
         # Console text may lie inside JSON records; other JSON would only give false curves.
-        if not (reading.patterns or _WRAPPED_CONSOLE.search(head) or _TITLE.match(_blanked(_COMMENTS, head))):
+        if not (reading.patterns or _WRAPPED_CONSOLE.search(head) or has_title(head)):
             raise
         reason = str(doubt)
     try:
-        if (
-            _allows(reading, *dialects("table"))
-            and not _COLOURED_NUMBER.search(head)
-            and (parser := table_parser(head, reading))
-        ):
+        if parser := _table(head, reading):
             return parser, reason
-        if lists := named_lists_parser(head, file.name, reading):
-            return lists, reason
     except NoMetricsError as doubt:
         reason = str(doubt)
+    if lists := _named_lists(head, file, reading):
+        return lists, reason
     from .console import FORMATS, console_parser
 
     if reading.format and reading.format not in FORMATS:
         raise NoMetricsError(f"not in the format {reading.format}")
-    if parser := console_parser(head, file, reading):
-        return parser, reason
-    raise NoMetricsError(reason)
+    return console_parser(head, file, reading), reason
 
 
-def _has_no_metric(text: str, reading: Reading) -> bool:
-    return "t_start" not in text and not may_hold_metrics(text, reading)  # an episode monitor has only r, l and t
+def _may_hold_metrics(text: str, file_name: str, reading: Reading) -> bool:
+    """A quick look that spares the readers most of a dataset's small files."""
+    if reading.format or reading.patterns or reading.step_key or reading.epoch_key or plugin_dialects():
+        return True
+    text = text.lower()
+    if not (text.lstrip().startswith("{") or any(map(text.__contains__, string.digits))):
+        return False
+    is_named_so = "history" in file_name or metric_file(file_name)
+    return bool(is_named_so or _STEM.search(text)) or not _WORDS.isdisjoint(_WORD.findall(text))
 
 
-def _allows(reading: Reading, *candidates: Dialect) -> bool:
-    return reading.format is None or any(dialect.name == reading.format for dialect in candidates)
+def _bare_values(head: str, file: File, reading: Reading) -> Parser | None:
+    if reading.patterns or head.lstrip().startswith("{"):
+        return None
+    from .bare_values import bare_values_parser
+
+    return bare_values_parser(head, file.name, reading)
 
 
-def _blanked(lines: re.Pattern[str], head: str) -> str:
-    """With spaces for these lines, so that all else keeps its place."""
-    return lines.sub(lambda found: re.sub(".", " ", found[0]), head)
+def _json(head: str, file: File, reading: Reading) -> Parser | None:
+    if "{" not in head and "[" not in head:
+        return None
+    from .json.shapes import json_parser
+
+    return json_parser(head, file, reading)
 
 
-def _json_parser(head: str, file: File, reading: Reading) -> Parser | None:
-    if prefix := line_prefix(head):
-        inner = _json_parser(without_prefix(head, prefix), file, reading)
-        return inner and Prefixed(prefix, inner)
-    head = _blanked(_TITLE, _blanked(_COMMENTS, head))
-    if _allows(reading, TRAINER_STATE) and (state := state_parser(head, reading)):
-        return state
-    parser = json_parser(head, reading) if _allows(reading, *dialects("json")) else None
-    if isinstance(parser, JsonRecords) and parser.log.dialect is MMCV:
-        parser.log.dialect = with_epoch_length(file)
-    return parser
+def _table(head: str, reading: Reading) -> Parser | None:
+    from .table.shapes import table_parser
+
+    return table_parser(head, reading)
+
+
+def _named_lists(head: str, file: File, reading: Reading) -> Parser | None:
+    from .named_lists import named_lists_parser
+
+    return named_lists_parser(head, file.name, reading)

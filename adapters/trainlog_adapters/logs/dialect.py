@@ -96,8 +96,13 @@ def plain(name: str) -> str:
 
 def playing(role: Iterable[str], fields: Collection[str]) -> list[str]:
     """The fields that a role lists, in the role's order."""
-    rank = {plain(name): place for place, name in reversed(list(enumerate(role)))}
+    rank = _ranks(tuple(role))
     return sorted((field for field in fields if plain(field) in rank), key=lambda field: rank[plain(field)])
+
+
+@lru_cache(256)
+def _ranks(role: tuple[str, ...]) -> dict[str, int]:
+    return {plain(name): place for place, name in reversed(list(enumerate(role)))}
 
 
 @cache

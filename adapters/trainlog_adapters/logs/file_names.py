@@ -1,6 +1,5 @@
 """What a file's name says: which reader it needs, which metric it holds, and which files make one run with it."""
 
-import os
 import re
 from typing import NamedTuple
 
@@ -14,10 +13,11 @@ PHASE = re.compile(rf"train(?:ing)?|{VALIDATION_WORDS}", re.IGNORECASE)
 SHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 ARRAYS = (".pkl", ".pickle", ".joblib", ".npy", ".npz", ".pt", ".pth")
 
-_MEASURE = re.compile(
-    rf"(?i)(?:{PHASE.pattern})?(?:loss(?:es)?|accs?|accurac(?:y|ies)|rewards?|lrs?|ppl|perplexity|f1|auc|m?iou|dice"
-    r"|mse|rmse|mae|psnr|ssim|bleu|wer|cer|precision|recall)"
+_ANY_MEASURE = re.compile(
+    r"loss(?:es)?|accs?|accurac(?:y|ies)|rewards?|lrs?|ppl|perplexity|f1|auc|m?iou|dice"
+    r"|mse|rmse|mae|psnr|ssim|bleu|wer|cer|precision|recall"
 )
+_MEASURE = re.compile(rf"(?i)(?:{PHASE.pattern})?(?:{_ANY_MEASURE.pattern})")
 _QUALIFIER = re.compile(
     rf"(?i){PHASE.pattern}|[gd]|gen(?:erator)?|disc(?:riminator)?|actor|critic|policy|value|total|avg|mean|per"
     r"|epochs?|episodes?|batch|steps?|iter|top[15]"
@@ -38,13 +38,13 @@ class MetricFile(NamedTuple):
 
 
 def ending(file_name: str) -> str:
-    return os.path.splitext(file_name)[1].lower()
+    return file_name[max(file_name.rfind("."), 0) :].lower() if "." in file_name[1:] else ""
 
 
 def metric_file(file_name: str) -> MetricFile | None:
     """None unless the file is named after a metric."""
-    stem = os.path.splitext(file_name)[0]
-    if not _MEASURE.search(stem):
+    stem = file_name[: len(file_name) - len(ending(file_name))]
+    if not _ANY_MEASURE.search(stem.lower()):
         return None
     words = [word for word in _WORD_BREAK.split(stem) if word and not _FILLER.fullmatch(word)]
     if not any(map(_MEASURE.fullmatch, words)):

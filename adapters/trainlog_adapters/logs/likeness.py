@@ -1,8 +1,8 @@
 """Tells a log from a data table or a dataset by its first records, and finds the dialect that it is written in."""
 
 import re
-import string
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,9 @@ from trainlog_export.source import Reading
 
 from .assemble.behaviour import ROWS_FOR_A_COURSE, has_a_course, is_constant, keeps_growing
 from .assemble.cells import ABSENT, Field, long_form, parse_count
-from .dialect import Dialect, names, plain, playing, plugin_dialects
+from .dialect import Dialect, plain, playing, plugin_dialects
 from .dialects.frameworks import DIALECTS
 from .scalars import parse_number
-from .words import MEASURES
 
 SAMPLE_RECORDS = 200
 SETTING = re.compile(
@@ -32,13 +31,6 @@ _METRIC = re.compile(
 _OF_A_TRAINING = re.compile(r"(?i)episode.?reward|^(?:train|val)[a-z\d_]*[_/ ](?:acc|l[12]$|r?mse|mae|auc)")
 _TRAINING_LOSS = re.compile(r"(?i)train(?:ing)?.?loss")
 _TRAINING_COUNTER = re.compile(r"epoch|iter|itr|global|train|update|timestep|^_?step$")
-_STEMS = names(
-    "loss acc epoch tick step iter itr batch episode round generation update global train reward learn grad fitness "
-    "perplex entropy precision recall __min best_metric log_history"
-)
-_WORDS = {"val", "valid", "eval", "lr", "trl", "tel", "top"}
-_WORD = re.compile(r"[fr][12]|[a-z]+")
-TENSORBOARD_ROWS = re.compile(r"\s*+\[\s*+\[\s*+\d{9}")
 _TARGET = re.compile(r"(?i)label|target|class|is_?fraud|feature_?\d+")
 _ROWS_FOR_A_STEP = 8
 _LONG_TEXT = 200
@@ -54,7 +46,7 @@ def dialect_of(kind: str, fields: Sequence[Field], count: int, reading: Reading)
     header = [field.name for field in fields]
     if reading.format:
         return next(dialect for dialect in dialects(kind) if dialect.name == reading.format)
-    dialect = next(dialect for dialect in dialects(kind) if dialect.fits(header))
+    dialect = _fitting(kind, tuple(header), plugin_dialects())
     if not dialect.marks and not playing(filter(None, (reading.step_key, reading.epoch_key)), header):
         what = "a table" if kind == "table" else "JSON"
         if doubt := _doubt(_Sample(dialect, fields, count)):
@@ -62,17 +54,15 @@ def dialect_of(kind: str, fields: Sequence[Field], count: int, reading: Reading)
     return dialect
 
 
-def may_hold_metrics(text: str, reading: Reading) -> bool:
-    """A quick look that spares the readers most of a dataset's small files."""
-    if reading.format or reading.patterns or reading.step_key or reading.epoch_key or plugin_dialects():
-        return True
-    text = text.lower()
-    if not (text.lstrip().startswith("{") or any(map(text.__contains__, string.digits))):
-        return False
-    if any(map(text.__contains__, _STEMS)) or TENSORBOARD_ROWS.match(text):
-        return True
-    words = _WORD.findall(text)
-    return not (_WORDS.isdisjoint(words) and MEASURES.isdisjoint(words))
+@lru_cache(16)
+def _fitting(kind: str, header: tuple[str, ...], plugins: tuple[Dialect, ...]) -> Dialect:
+    """The runs of an archive mostly have the same header."""
+    return next(dialect for dialect in (*plugins, *DIALECTS) if dialect.kind == kind and dialect.fits(header))
+
+
+def is_allowed(kind: str, reading: Reading) -> bool:
+    """Whether `--from` leaves a file to the reader of this kind."""
+    return reading.format is None or any(dialect.name == reading.format for dialect in dialects(kind))
 
 
 def may_be_metrics(fields: Iterable[str]) -> bool:

@@ -10,6 +10,7 @@ from trainlog_export.source import Reading
 
 from .beside.companions import add_companions
 from .beside.results import is_results
+from .detection import choose_parser
 from .file_names import ARRAYS, SHEETS, ending, may_be_history
 from .groups import joined, name_after_file
 from .json.short_state import read_short_state
@@ -90,8 +91,6 @@ def _whole_file_reader(file: File) -> Callable[[File, Reading], list[Run]] | Non
 
 def _parsed(file: File, reading: Reading) -> _Parsing:
     """Under `--follow`, the parser of the last call takes only what is new, if the file has just grown."""
-    from .detection import choose_parser
-
     memory = {} if reading.memory is None else reading.memory
     parsing: _Parsing | None = memory.pop(str(file.path), None)
     with file.open() as stream:

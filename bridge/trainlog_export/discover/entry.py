@@ -42,12 +42,13 @@ class Entry:
 
     @cached_property
     def is_file(self) -> bool:
-        return bool(self.item.files) and self.item.files[0].path == self.item.path
+        return self.item.path in [file.path for file in self.item.files[:1]]
 
     @cached_property
     def link_target(self) -> Path | None:
         path = self.item.path
-        return path.resolve() if path and self.is_file and is_local(path) and path.is_symlink() else None
+        may_be_link = self.is_file and self.item.files[0].may_be_link
+        return path.resolve() if path and may_be_link and is_local(path) and path.is_symlink() else None
 
     @cached_property
     def path(self) -> Path | None:

@@ -4,7 +4,6 @@ A `path` is a `pathlib.Path` or, for remote storage, a `upath.UPath`. Code that 
 (`/`, `open`, `iterdir`, `is_dir`, `is_file`, `stat`, `read_bytes`) and avoids `os` and `open()` works on both.
 """
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -28,6 +27,8 @@ class File:
     """0 if a server does not say."""
     warnings: set[str] = field(default_factory=set, compare=False)
     """What decompressing it has shown."""
+    may_be_link: bool = field(default=True, compare=False, kw_only=True)
+    """False where a listing has shown that it is none."""
 
     @classmethod
     def at(cls, path: Path) -> File:
@@ -39,17 +40,20 @@ class File:
         return cls(path, status.st_size, status.st_mtime)
 
     @cached_property
-    def compression(self) -> str | None:
-        return COMPRESSIONS.get(os.path.splitext(self._stored_name)[1].lower())
+    def _name_and_compression(self) -> tuple[str, str | None]:
+        stored = self.path.name if is_local(self.path) else self.path.name.partition("?")[0]
+        stem, dot, suffix = stored.rpartition(".")
+        compression = COMPRESSIONS.get(dot + suffix.lower()) if stem else None
+        return stem if compression else stored, compression
 
     @property
-    def _stored_name(self) -> str:
-        return self.path.name if is_local(self.path) else self.path.name.partition("?")[0]
+    def compression(self) -> str | None:
+        return self._name_and_compression[1]
 
     @property
     def name(self) -> str:
         """The file's name without a compression suffix."""
-        return os.path.splitext(self._stored_name)[0] if self.compression else self._stored_name
+        return self._name_and_compression[0]
 
     def open_stored(self) -> IO[bytes]:
         """Its bytes as they are, compressed or not."""

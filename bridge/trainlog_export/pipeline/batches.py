@@ -8,7 +8,6 @@ from functools import cached_property
 from ..assemble.draft import Draft
 from ..assemble.provenance import taken_back
 from ..assemble.read import drafts_of, read_item, without_earlier_copies
-from ..copying import replace
 from ..discover.entry import Entry
 from ..errors import NoMetricsError
 from ..model import Run
@@ -84,7 +83,9 @@ def read_batch(
         for entry in sorted(batch.entries, key=lambda entry: -entry.size):
             share, mark = Share(entry.size, progress), mark_of(entry.item)
             try:
-                runs = read(entry, replace(options.reading(), progress=share.of(entry.size)))
+                reading = options.reading()
+                reading.progress = share.of(entry.size)
+                runs = read(entry, reading)
                 found = drafts_of(entry, [restored(run, mark) for run in runs] if mark else runs, options)
                 yield from (
                     (as_copy(draft, mark) if mark else taken_back(draft, untimed), untimed) for draft, untimed in found

@@ -49,7 +49,8 @@ class Delivery:
             # Stores come one after the other, so that each finds what the others have brought.
             rounds: dict[str, list[Surveyed]] = defaultdict(list, {"": []})
             for each in surveyed:
-                rounds["" if each.parts is not None else each.batch.entries[0].source].append(each)
+                if each.parts != []:
+                    rounds["" if each.parts else each.batch.entries[0].source].append(each)
             planned = [self.tasks(members) for members in rounds.values() if members]
             named = iter(with_own_names([task for each in planned for task in each]))
             for number, count in enumerate(map(len, planned)):

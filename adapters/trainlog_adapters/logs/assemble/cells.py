@@ -4,6 +4,7 @@ import re
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -199,7 +200,8 @@ def _forget_order_by_metric(run: Run) -> None:
         run.metrics = {name: replace(series, record=None) for name, series in run.metrics.items()}
 
 
-def _roles(dialect: Dialect, counters: Iterable[str | None], time: str | None) -> dict[str, str]:
+@lru_cache(16)
+def _roles(dialect: Dialect, counters: tuple[str | None, ...], time: str | None) -> dict[str, str]:
     """The role of each field that may have one, by its plain name. The user's choices come last, and so win."""
     roles = [
         ("run", dialect.run),

@@ -4,15 +4,22 @@ import re
 from typing import Any
 
 from trainlog_export.errors import NoMetricsError
+from trainlog_export.files import File
 from trainlog_export.source import Reading
 
-from ..likeness import SAMPLE_RECORDS, may_be_metrics
+from ..dialects.hugging_face import TRAINER_STATE
+from ..dialects.openmmlab import MMCV, with_epoch_length
+from ..likeness import SAMPLE_RECORDS, is_allowed, may_be_metrics
 from ..parser import Parser
 from .document import JsonDocument
 from .history import history_in, is_history
-from .records import parser_for
+from .prefixed import Prefixed, line_prefix, without_prefix
+from .records import JsonRecords, parser_for
 from .stream import JsonStream, whole_part
+from .trainer_state import state_parser
 
+_COMMENTS = re.compile(r"\A(?:\s*+(?:```|//|#).*+\n)++")
+_TITLE = re.compile(r"\A\s*+[^\s{\[][^\n{]*+\n(?=\s*+[{\[])")
 _ARRAY = re.compile(r"\s*+\[(?=\s*+[{\[\]])")
 _OBJECT = re.compile(r'\s*+\{\s*+["}]')
 _LINE_OF_JSON = re.compile(r'^\{ ?"', re.MULTILINE)
@@ -20,8 +27,30 @@ _MANY_NAMES = 100
 _MANY_HISTORIES = 30
 
 
-def json_parser(head: str, reading: Reading) -> Parser | None:
+def json_parser(head: str, file: File, reading: Reading) -> Parser | None:
     """None if the text is not JSON. Raises `NoMetricsError` for JSON that is not a log."""
+    if prefix := line_prefix(head):
+        inner = json_parser(without_prefix(head, prefix), file, reading)
+        return inner and Prefixed(prefix, inner)
+    head = _blanked(_TITLE, _blanked(_COMMENTS, head))
+    if reading.format in (None, TRAINER_STATE.name) and (state := state_parser(head, reading)):
+        return state
+    parser = _by_shape(head, reading) if is_allowed("json", reading) else None
+    if isinstance(parser, JsonRecords) and parser.log.dialect is MMCV:
+        parser.log.dialect = with_epoch_length(file)
+    return parser
+
+
+def has_title(head: str) -> bool:
+    return bool(_TITLE.match(_blanked(_COMMENTS, head)))
+
+
+def _blanked(lines: re.Pattern[str], head: str) -> str:
+    """With spaces for these lines, so that all else keeps its place."""
+    return lines.sub(lambda found: re.sub(".", " ", found[0]), head)
+
+
+def _by_shape(head: str, reading: Reading) -> Parser | None:
     if array := _ARRAY.match(head):
         stream = JsonStream(array[0])
         sample = stream.feed(head[array.end() :])

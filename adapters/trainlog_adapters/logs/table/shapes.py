@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,16 +12,19 @@ from trainlog_export.model import Run
 from trainlog_export.source import Reading
 
 from ..dialects.frameworks import MONITOR, TABLE, WANDB_CSV
-from ..likeness import SAMPLE_RECORDS, dialect_of
+from ..likeness import SAMPLE_RECORDS, dialect_of, is_allowed
 from .layout import find_layout, has_decimal_commas
 from .monitor import Monitor
 from .reader import Table, counter_columns, fields_of
 from .wandb_chart import WandbChart
 
+_COLOURED_NUMBER = re.compile(r"\x1b\[[\d;]++m\d")
+"""A table with one was drawn on a console."""
+
 
 def table_parser(head: str, reading: Reading) -> Table | None:
     """None if the text is not a table. Raises `NoMetricsError` for a table that is not a log."""
-    layout = find_layout(head)
+    layout = is_allowed("table", reading) and not _COLOURED_NUMBER.search(head) and find_layout(head)
     if not layout:
         return None
     rows = layout.rows(head[layout.body_at :])
