@@ -25,7 +25,7 @@ class Setting(NamedTuple):
     values: Mapping[str, Any]
 
 
-BY_LAYOUT = -1
+AS_STORED, BY_LAYOUT = -2, -1
 
 
 class Rules:

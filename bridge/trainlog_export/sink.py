@@ -172,6 +172,10 @@ class Sink(ABC):
     def keys(self, project: str) -> Iterable[str]:
         """The keys of our runs in the project, from the index that `find` uses. Others may be among them."""
 
+    def projects(self, is_wanted: Callable[[str], bool]) -> Iterable[str]:
+        """Those that hold a run of ours whose key is wanted. A call that names no project finds its runs there."""
+        return ()
+
     def refresh(self) -> None:  # noqa: B027
         """Forget what was listed: a write failed, or others may have written."""
 

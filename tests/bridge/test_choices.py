@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from mlflow import MlflowClient
 
-from tests.support.destinations import as_flags
+from tests.support.destinations import LOCAL, as_flags
 from tests.support.logs import LAST_YEAR, command, curve, jsonl, printed_results, write, write_events
 from trainlog_export import UsageError, export, read
 
@@ -39,6 +39,28 @@ def test_a_layout_names_projects_owners_and_tags():
     assert [(run.tags, run.group) for run in read("team", layout="{field}/*/{group}", runs="gpt")] == [
         ({"field": "nlp"}, "gpt")
     ]
+
+
+@pytest.mark.parametrize("kind", [*LOCAL, "csv"])
+def test_a_run_stays_in_its_project_when_a_later_call_names_none(kind, destinations, tmp_path, monkeypatch):
+    destination = destinations.empty(kind, tmp_path, monkeypatch) | {"project": None}
+    export("team", **destination, layout="{project}")
+    write("team/nlp/ann/bert/metrics.jsonl", jsonl(curve(range(1, 13))))
+    write("team/speech/gpt/metrics.jsonl", jsonl(curve(range(1, 9), 7)))
+    Path("team").rename("moved")
+    default = "" if kind == "tensorboard" else "trainlog-import"
+    assert sorted((each.project, each.name, each.new_points) for each in export("moved", **destination)) == sorted(
+        [
+            ("nlp", "bert", 4),
+            ("nlp", "gpt", 0),
+            ("vision", "resnet", 0),
+            ("vision", "scratch", 0),
+            (default, "gpt", 8),
+        ]
+    )
+    assert sorted(run.points for run in read(destination["dest"])) == [8, 8, 8, 8, 12]
+    (copy,) = export("moved/nlp/ann", **destination | {"project": "paper"})
+    assert (copy.project, copy.action) == ("paper", "created")
 
 
 def test_a_layout_does_not_overrule_a_trackers_own_values():

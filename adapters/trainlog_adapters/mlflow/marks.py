@@ -14,12 +14,13 @@ from collections.abc import Mapping
 from .stores.entities import OLD_TAG_LENGTH
 
 KEY, COMPLETE, MARK = "trainlog.key", "trainlog.complete", "trainlog.mark"
+PROJECT = "trainlog.project."
 CREATED = "trainlog.created"
 """On an experiment that this tool made."""
 
 
 def project_tag(project: str) -> str:
-    return f"trainlog.project.{hashlib.sha256(ascii(project).encode()).hexdigest()[:12]}"
+    return f"{PROJECT}{hashlib.sha256(ascii(project).encode()).hexdigest()[:12]}"
 
 
 def mark_tags(mark: str, held: Mapping[str, str], tag_length: int = OLD_TAG_LENGTH) -> dict[str, str]:

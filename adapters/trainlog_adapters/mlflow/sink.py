@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
@@ -81,6 +81,13 @@ class MlflowSink(Sink):
     def keys(self, project: str) -> list[str]:
         with self._explained():
             return list(self._index.ours(project))
+
+    def projects(self, is_wanted: Callable[[str], bool]) -> list[str]:
+        with self._explained():
+            others = [each for each in self._index.experiments.values() if not each.deleted]
+            others = [each for each in others if each.name != self.default_project]
+            runs = [run for run in self._store.runs(others, marks.KEY) if is_wanted(marks.read_key(run.tags)[0])]
+        return [name for run in runs for tag, name in run.tags.items() if tag.startswith(marks.PROJECT)]
 
     def find(self, project: str, key: str) -> list[Stored]:
         with self._explained():

@@ -3,7 +3,7 @@
 import json
 import logging
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -67,6 +67,9 @@ class TableSink(Sink):
 
     def keys(self, project: str) -> list[str]:
         return list(self._index(project))
+
+    def projects(self, is_wanted: Callable[[str], bool]) -> list[str]:
+        return [each.name for each in self.path.glob("*/") if any(map(is_wanted, self._index(each.name)))]
 
     def refresh(self) -> None:
         self._projects.clear()

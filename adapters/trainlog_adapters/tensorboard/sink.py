@@ -6,7 +6,7 @@ A renamed run is written to a new folder, whose record names the old one until t
 run until the new one has its events.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import chain
@@ -84,6 +84,12 @@ class TensorBoardSink(Sink):
     def keys(self, project: str) -> list[str]:
         with self._explaining():
             return list(self._folders_by_key())
+
+    def projects(self, is_wanted: Callable[[str], bool]) -> list[str]:
+        with self._explaining():
+            return [
+                record.project for key in filter(is_wanted, self._folders_by_key()) for record, _ in self._runs(key)
+            ]
 
     def refresh(self) -> None:
         self._index = None

@@ -1,7 +1,7 @@
 """The sink that writes run folders and asks no server."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatch
@@ -103,6 +103,10 @@ class OfflineSink(Sink):
     def keys(self, project: str) -> list[str]:
         self._new_runs.publish()
         return [key for key, runs in self._folders.items() if any(may_be_in(project, run_id) for run_id in runs)]
+
+    def projects(self, is_wanted: Callable[[str], bool]) -> list[str]:
+        runs = (folders for key in filter(is_wanted, self._folders) for folders in self._folders[key].values())
+        return [folders[-1].read()[0].project for folders in runs]
 
     def holds(self, project: str, item: Item) -> str | None:
         if not (run_id := wandb_id(item.id)):

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 
-from ..copying import replace
 from ..errors import DestinationError
 from ..identity.rule import may_be_same
 from ..results import Result
@@ -31,7 +30,7 @@ def with_races_mended(
         ours = {result.id: result for result in created}
         raced = {}
         for name in {result.project or "" for result in created}:
-            project = exporter.catalog.project(replace(exporter.options, project=name), None)
+            project = exporter.catalog.named(name)
             for known in project.with_stored_ids(ours):
                 own = known.mark.fingerprint
                 for other in project.candidates(own):

@@ -70,7 +70,7 @@ class Surveyed:
 
         return (
             replace(self, parts=[*map(with_options, self.parts)])
-            if self.parts and (rules or self.batch.options.join)
+            if self.parts and (rules or self.batch.settings or self.batch.options.join)
             else self
         )
 

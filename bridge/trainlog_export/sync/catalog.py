@@ -148,7 +148,9 @@ class Catalog:
 
     def project(self, options: Options, own: str | None) -> Project:
         """The one that a run goes to. `own` is its project in the source."""
-        name = options.project or own or self.sink.default_project
+        return self.named(options.project or own or self.sink.default_project)
+
+    def named(self, name: str) -> Project:
         name = name and allowed_name(name, self.sink.limits.project_names)
         if name not in self._projects:
             self._projects[name] = Project(self.sink, name)
