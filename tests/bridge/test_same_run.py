@@ -139,6 +139,16 @@ def test_a_rotated_file_and_a_numbered_sibling_continue_a_run(first, second):
         assert run.metrics["loss"].step.tolist() == FIRST + SECOND  # MLflow's points are read in order of time
 
 
+@pytest.mark.parametrize(("jobs", "length", "redone"), [(9, 300, 40), (300, 12, 0)])
+def test_a_long_chain_of_resumes_is_one_run_with_every_point(jobs, length, redone):
+    logged = [curve(range(job * length, (job + 1) * length + redone), 1 + job / 1e4) for job in range(jobs)]
+    for job, records in enumerate(logged):
+        run_folder(f"net/version_{job}", records, LAST_YEAR + 600 * job)
+    (run,) = read("net")
+    assert points(run, "loss") == [(each["step"], each["loss"]) for records in logged for each in records]
+    assert (run.metrics["loss"].time[1:] > run.metrics["loss"].time[:-1]).all()
+
+
 @pytest.mark.parametrize(("changed", "runs"), [({"max_epochs": 9}, [FIRST + SECOND]), ({"lr": 0.2}, [FIRST, SECOND])])
 def test_a_resume_may_train_for_longer_but_not_otherwise(changed, runs):
     first = run_folder("net/version_0", curve(FIRST), lr=0.1, max_epochs=5)

@@ -1,17 +1,21 @@
 """Makes one draft of those that the rule takes for the same run."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from functools import reduce
+from collections.abc import Callable, Container, Sequence
 
+from ..copying import replace
 from ..identity.comparison import Comparison, compare_runs
 from ..identity.continuation import begins_late
 from ..identity.evidence import from_points, is_coarse
 from ..identity.index import Index
 from ..identity.rule import Reason, likeliest, may_be_same, why_same
+from ..model import Series
 from ..options import Options
+from ..points import selected
 from .draft import Draft
 from .merge import merged
+
+_BEFORE_A_JOB = 100
 
 
 def joined(drafts: Sequence[Draft]) -> list[Draft]:
@@ -21,11 +25,12 @@ def joined(drafts: Sequence[Draft]) -> list[Draft]:
         for draft in sorted((draft for draft in drafts if draft.options.join), key=_by_first_step):
             asked[draft.options.join_group].append(draft)
         drafts = [draft for draft in drafts if not draft.options.join]
-        drafts += [reduce(lambda a, b: merged(a, b, Reason.ASKED), together) for together in asked.values()]
+        drafts += [_all_merged(together, Reason.ASKED) for together in asked.values()]
         # Jobs are put end to end first: a file that holds the whole run differs from a job whose work was done again.
         if any(begins_late(draft.fingerprint.stretch) for draft in drafts):
-            drafts = _join(sorted(drafts, key=_by_first_step), lambda reason: reason is Reason.CONTINUATION)
-        drafts = _join(sorted(drafts, key=_by_rank), lambda reason: True)
+            chains = _gather(sorted(drafts, key=_by_first_step), [Reason.CONTINUATION], _end_of_chain)
+            drafts = [_all_merged(jobs, Reason.CONTINUATION) for _, jobs in chains]
+        drafts = [run for run, _ in _gather(sorted(drafts, key=_by_rank), Reason, merged)]
     return sorted(drafts, key=lambda draft: draft.position)
 
 
@@ -50,23 +55,49 @@ def is_allowed(reason: Reason, options: Options) -> bool:
     return not (options.split and reason is Reason.CONTINUATION)
 
 
-def _join(drafts: Sequence[Draft], accepts: Callable[[Reason], bool]) -> list[Draft]:
+def _gather(
+    drafts: Sequence[Draft], accepted: Container[Reason], add: Callable[[Draft, Draft, Reason], Draft]
+) -> list[tuple[Draft, list[Draft]]]:
+    """Each run as `add` makes it, with the drafts that went into it."""
     runs: list[Draft] = []
+    members: list[list[Draft]] = []
     index: Index[int] = Index()
     for draft in drafts:
         matches = [
             (number, verdict[0], verdict[1].shared * (verdict[0] is not Reason.CONTINUATION))
             for number in index.candidates(draft.fingerprint)
-            if (verdict := judge(draft, runs[number])) and accepts(verdict[0])
+            if (verdict := judge(draft, runs[number])) and verdict[0] in accepted
         ]
         if match := likeliest(matches):
             number, reason, _ = match
-            runs[number] = merged(runs[number], draft, reason)
+            runs[number] = add(runs[number], draft, reason)
+            members[number].append(draft)
         else:
             number = len(runs)
             runs.append(draft)
+            members.append([draft])
         index.add(number, runs[number].fingerprint)
-    return runs
+    return list(zip(runs, members, strict=True))
+
+
+def _end_of_chain(chain: Draft, job: Draft, reason: Reason) -> Draft:
+    """All that the next job is judged against. That begins no earlier than this one, so older points can go."""
+    first = job.fingerprint.stretch.first if job.fingerprint.stretch else 0
+
+    def since_job(series: Series) -> slice:
+        is_since = series.step >= first
+        return slice(max((int(is_since.argmax()) if is_since.any() else len(series)) - _BEFORE_A_JOB, 0), None)
+
+    end = merged(chain.with_run(metrics=selected(chain.run.metrics, since_job)), job, reason)
+    return replace(end, fingerprint=end.fingerprint.including(chain.fingerprint))
+
+
+def _all_merged(drafts: Sequence[Draft], reason: Reason) -> Draft:
+    """Half by half, so that the first points are not copied again for each later job."""
+    if len(drafts) == 1:
+        return drafts[0]
+    half = (len(drafts) + 1) // 2
+    return merged(_all_merged(drafts[:half], reason), _all_merged(drafts[half:], reason), reason)
 
 
 def _by_first_step(draft: Draft) -> tuple[object, ...]:

@@ -9,7 +9,7 @@ from .fingerprint import LADDER, Fingerprint, Probe, error_of
 
 # What more runs than this have in common does not tell them apart. Two of them show that there is a choice.
 _CROWD, _OF_A_CROWD = 32, 2
-_MOST_SIBLINGS = 256
+_NEAREST_SIBLINGS = 128
 # Rungs are at most 2.5 times apart, so a run has a probe in this last share of its steps that any longer run has too.
 _DEEP = 0.39
 
@@ -21,6 +21,9 @@ class Index[T: Hashable]:
     def __init__(self) -> None:
         self._members: list[tuple[T, Fingerprint]] = []
         self._by_key: dict[Hashable, list[int]] = defaultdict(list)
+        self._ends: dict[str, list[tuple[int, int]]] = defaultdict(list)
+        self._late_starts: dict[str, list[tuple[int, int]]] = defaultdict(list)
+        """By family: steps in order, each with the number of its run."""
         self._probes: _Probes = {}
         self._deep_probes: _Probes = {}
         self._probed = 0
@@ -28,9 +31,14 @@ class Index[T: Hashable]:
 
     def add(self, member: T, fingerprint: Fingerprint) -> None:
         """A member may be added again when it has changed."""
-        late = begins_late(fingerprint.stretch)
-        for key in {*_keys(fingerprint), *_families(fingerprint, False), *_families(fingerprint, late)}:
-            self._by_key[key].append(len(self._members))
+        number, stretch = len(self._members), fingerprint.stretch
+        for key in set(_keys(fingerprint)):
+            self._by_key[key].append(number)
+        for family in _families(fingerprint):
+            if stretch:
+                insort(self._ends[family], (stretch.last, number))
+            if stretch and begins_late(stretch):
+                insort(self._late_starts[family], (stretch.first, number))
         self._members.append((member, fingerprint))
 
     def candidates(self, fingerprint: Fingerprint) -> list[T]:
@@ -44,10 +52,14 @@ class Index[T: Hashable]:
         return list(dict.fromkeys(self._members[number][0] for number in sorted(found)))
 
     def _siblings(self, fingerprint: Fingerprint) -> Iterator[int]:
-        """Only a run that begins late can continue another, so the others need not look at all their siblings."""
-        for key in _families(fingerprint, not begins_late(fingerprint.stretch)):
-            for number in self._by_key.get(key, [])[-_MOST_SIBLINGS:]:
-                ours, theirs = fingerprint.stretch, self._members[number][1].stretch
+        """Those that begin near its end and, if it begins late, those that end near its beginning."""
+        if not (ours := fingerprint.stretch):
+            return
+        sought = [(self._late_starts, ours.last), (self._ends, ours.first)][: 1 + begins_late(ours)]
+        for steps, step in ((table[family], step) for table, step in sought for family in _families(fingerprint)):
+            at = bisect(steps, (step, len(self._members)))
+            for _, number in steps[max(at - _NEAREST_SIBLINGS, 0) : at + _NEAREST_SIBLINGS]:
+                theirs = self._members[number][1].stretch
                 if steps_fit(ours, theirs) or steps_fit(theirs, ours):
                     yield number
 
@@ -87,8 +99,8 @@ def _keys(fingerprint: Fingerprint) -> Iterator[Hashable]:
             yield "folder", origin.folder
 
 
-def _families(fingerprint: Fingerprint, only_late: bool) -> list[Hashable]:
-    return [(origin.family, only_late) for origin in fingerprint.origins if origin.family]
+def _families(fingerprint: Fingerprint) -> set[str]:
+    return {origin.family for origin in fingerprint.origins if origin.family}
 
 
 def _probes_of(fingerprint: Fingerprint) -> Iterator[tuple[int, Probe, bool]]:

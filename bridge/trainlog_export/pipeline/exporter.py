@@ -216,7 +216,7 @@ def with_retries[T](attempt: Callable[[], T], refresh: Callable[[], None], name:
     return Retrying(
         retry=retry_if_exception_type(TransientError),
         stop=stop_after_attempt(ATTEMPTS - 1),
-        wait=wait_exponential_jitter(initial=0.5),
+        wait=wait_exponential_jitter(multiplier=0.5),
         before=lambda state: refresh(),
         before_sleep=lambda state: log.warning("%s: try %d of %d", name, state.attempt_number + 2, ATTEMPTS),
         reraise=True,
