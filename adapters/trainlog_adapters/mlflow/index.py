@@ -1,10 +1,8 @@
 """What the sink has listed of a store: its experiments, and our runs by project and key."""
 
-import zlib
 from collections import defaultdict
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 
 from trainlog_export.errors import DestinationError
 
@@ -52,14 +50,11 @@ class Index:
         return experiment
 
     def _create_experiment(self, name: str) -> None:
-        import tempfile
-
-        from filelock import FileLock
+        from trainlog_export.locks import user_lock
 
         store = self._store
         # A server on a file store would give each of our workers an experiment of this name.
-        lock = f"trainlog-mlflow-{zlib.crc32(ascii((store.address, Path.home())).encode()):08x}.lock"
-        with FileLock(Path(tempfile.gettempdir(), lock)):
+        with user_lock("experiment", store.address):
             store.flush()
             try:
                 if not store.experiment(name):
