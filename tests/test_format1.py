@@ -201,8 +201,8 @@ def test_runs_keep_their_steps_and_names_where_new_ones_get_those_of_the_live_ca
     released({"sources": "yolo", "to": "mlflow", "dest": "old"}, {"sources": "keras", "to": "wandb", "dest": "before"})
     for epochs in (5, 8):
         write_both(epochs)
-        for source, to, dests in (("yolo", "mlflow", ("old", "new")), ("keras", "wandb", ("before", "now"))):
+        for source, to, dests in (("yolo", "mlflow", ("old", "mlruns-new")), ("keras", "wandb", ("before", "now"))):
             assert all(each.verified for dest in dests for each in export(source, to, dest, verify=True))
-    assert (steps("old"), steps("new")) == ({"train/box_loss": [*range(1, 9)]}, {"train/box_loss": [*range(8)]})
+    assert (steps("old"), steps("mlruns-new")) == ({"train/box_loss": [*range(1, 9)]}, {"train/box_loss": [*range(8)]})
     assert steps("before") == {"val_loss": [*range(8)]}
     assert steps("now") == {"epoch/loss": [*range(8)], "epoch/val_loss": [*range(8)]}

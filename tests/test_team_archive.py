@@ -51,12 +51,14 @@ def test_folder_by_folder_in_any_order_gives_the_same(archive, seed, to):
         pieces += [path for path in (archive / split).iterdir() if path.name != "slurm-5004.out"]
     random.Random(seed).shuffle(pieces := sorted(pieces))
     for piece in pieces[:: 1 if seed % 2 else -1]:
-        assert all(each.verified for each in export(piece, to, "piecemeal", verify=True))
-    export(archive, to, "whole")
-    ours, theirs = summed_up("piecemeal"), summed_up("whole")
+        assert all(each.verified for each in export(piece, to, "mlruns-piecemeal", verify=True))
+    export(archive, to, "mlruns-whole")
+    ours, theirs = summed_up("mlruns-piecemeal"), summed_up("mlruns-whole")
     if to == "mlflow":
         assert ours == theirs
     assert {name: (status, params) for name, (status, params, _) in ours.items()} == {
         name: each[:2] for name, each in theirs.items()
     }
-    assert {(each.new_points, each.verified) for each in export(archive, to, "piecemeal", verify=True)} == {(0, True)}
+    assert {(each.new_points, each.verified) for each in export(archive, to, "mlruns-piecemeal", verify=True)} == {
+        (0, True)
+    }

@@ -54,7 +54,7 @@ class Team(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.root = Path(tempfile.mkdtemp(dir=".")).resolve()
-        self.dest, self.now, self.trainings, self.names = self.root / "store", LAST_YEAR, [], 0
+        self.dest, self.now, self.trainings, self.names = self.root / "mlruns", LAST_YEAR, [], 0
         (self.root / "team").mkdir()
 
     def living(self, choice):

@@ -19,12 +19,19 @@ def test_the_default_store_is_the_one_that_mlflow_would_use(tmp_path, monkeypatc
     assert address() == f"sqlite:///{tmp_path}/team.db"
 
 
+def test_a_file_store_of_any_name_stays_one(tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "out")
+    write("", "p", a_run())
+    assert address("out") == address() == f"{tmp_path}/out"
+
+
 @pytest.mark.parametrize(
     ("dest", "expected"),
     [
         ("a/b.DB", "sqlite:///{}/a/b.DB"),
         ("sqlite:///a.db?timeout=5", "sqlite:///{}/a.db"),
-        ("store", "{}/store"),
+        ("out", "sqlite:///{}/out/mlflow.db"),
+        ("a/mlruns", "{}/a/mlruns"),
         ("file:./mlruns", "{}/mlruns"),
         ("file://{}/my%20runs", "{}/my runs"),
         ("mlflow+https://ada:p@ss@127.0.0.1/prefix/", "https://127.0.0.1/prefix"),

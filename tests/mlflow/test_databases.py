@@ -250,18 +250,18 @@ def test_a_store_of_an_older_mlflow_still_opens_in_it(tmp_path, python, store):
     assert shown(store) == []
     before = schema()
     metrics = {"loss": series(range(3), [1, math.nan, 2]), "a:b(c)": series([1])}
-    write("source", "p", a_run(metrics, params={"lr": "0.1"}, artifacts=[a_file("a.txt", b"a")]), mark="")
-    for tag in Path("source").glob("*/*/tags/trainlog.*"):
+    write("mlruns-source", "p", a_run(metrics, params={"lr": "0.1"}, artifacts=[a_file("a.txt", b"a")]), mark="")
+    for tag in Path("mlruns-source").glob("*/*/tags/trainlog.*"):
         tag.unlink()
     expected = ["FINISHED", {"lr": "0.1"}, 3, ["a.txt"]]
 
-    assert [result.action for result in export("source", to="mlflow", dest=store, verify=True)] == ["created"]
+    assert [result.action for result in export("mlruns-source", to="mlflow", dest=store, verify=True)] == ["created"]
 
     assert shown(store) == [expected]
     assert schema() == before
     with mlflow_server(tmp_path, store, python=python) as url:
         assert [run.points for run in read(f"mlflow+{url}")] == [4]
-        [result] = export("source", to="mlflow", dest=url, project="served", verify=True)
+        [result] = export("mlruns-source", to="mlflow", dest=url, project="served", verify=True)
         assert (result.action, result.error) == ("created", None)
         with sink_at(url) as sink:
             assert sink.limits.metric_names.as_files == (store == "mlruns")

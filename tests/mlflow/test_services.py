@@ -43,6 +43,21 @@ def gitlab(server):
         yield proxy.url + GITLAB
 
 
+def test_a_static_prefix_of_mlflow_2_holds_the_pages_and_not_the_api(server, project):
+    def refuse(method, path, body):
+        return "404" if path.startswith("/nowhere") else None
+
+    def rewrite(path, body):
+        is_page = not path.removeprefix("/team").startswith(("/api/", "/version"))
+        return (path.removeprefix("/team") if is_page == path.startswith("/team") else "/nowhere"), body
+
+    with faulty_proxy(server, refuse, rewrite=rewrite) as proxy:
+        run = a_run(artifacts=[a_file("a.txt", b"a")])
+        results = export(run, "mlflow", f"{proxy.url}/team", project=project, verify=True)
+    assert outcome(results) == ("created", None, [])
+    assert client_at(server).get_run(results[0].id).info.status == "FINISHED"
+
+
 def test_on_gitlab_a_run_completes_grows_and_changes_though_no_tag_can(server, project):
     def run(steps, **tags):
         return a_run({"loss": series(range(steps))}, id="test:a", tags=tags, artifacts=[a_file("d/a.txt", b"a")])

@@ -147,6 +147,11 @@ def test_a_server_is_not_a_dest():
         open_sink(Target("https://wandb.example"))
 
 
+def test_a_team_is_not_taken_for_a_part_of_the_project():
+    with pytest.raises(UsageError, match="--entity team --project p"):
+        open_sink(Target(project="team/p"))
+
+
 def test_new_runs_appear_only_once_they_are_on_the_disk_or_are_reported(tmp_path, monkeypatch):
     def full_disk(descriptor):
         raise OSError(errno.ENOSPC, "No space left on device")

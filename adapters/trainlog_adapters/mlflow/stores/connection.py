@@ -87,12 +87,27 @@ class Connection:
 
         return with_token
 
-    def send(self, method: str, path: str, **options: Any) -> requests.Response:
-        """One try."""
+    @cached_property
+    def page_prefix(self) -> str:
+        """MLflow 2's `--static-prefix`, if the address ends in one: the pages lie below it, and the API does not."""
+        prefix = urlsplit(self.url).path
+        search = "/2.0/mlflow/experiments/search?max_results=1"
+        if not prefix or self._request("GET", f"{self.url}/api{search}").status_code != 404:
+            return ""
+        pages = self._request("GET", f"{self.url}/ajax-api{search}")
+        is_same = pages.ok and pages.text == self._request("GET", f"{self.url.removesuffix(prefix)}/api{search}").text
+        return prefix if is_same else ""
+
+    def _request(self, method: str, url: str, **options: Any) -> requests.Response:
         trusted = os.environ.get("MLFLOW_TRACKING_SERVER_CERT_PATH") or True
         verify = not _is_set("MLFLOW_TRACKING_INSECURE_TLS") and trusted
         headers = self._plugin_headers() | options.pop("headers", {})
-        reply = self._server.send(method, self.url + path, verify=verify, headers=headers, **options)
+        return self._server.send(method, url, verify=verify, headers=headers, **options)
+
+    def send(self, method: str, path: str, **options: Any) -> requests.Response:
+        """One try."""
+        root = self.url.removesuffix(self.page_prefix) if path.startswith(("/api/", "/version")) else self.url
+        reply = self._request(method, root + path, **options)
         if not reply.ok:
             raise self._refusal(reply)
         if method != "GET" and reply.request.method == "GET":
@@ -118,7 +133,7 @@ class Connection:
         if reply.status_code in (401, 403):
             message += " Check MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD, or MLFLOW_TRACKING_TOKEN."
         elif not code:
-            message += " Check that this is the address of an MLflow server."
+            message += " Check that this is the address of an MLflow server, with any --static-prefix."
         return Refusal(message, reply.status_code, code)
 
     def ask(self, method: str, endpoint: str, **fields: Any) -> dict[str, Any]:

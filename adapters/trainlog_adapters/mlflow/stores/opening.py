@@ -12,13 +12,14 @@ from .store import Store
 
 def open_store(address: str | None) -> Store:
     """The store at a tracking URI or a path; without one, the store that MLflow would use."""
+    is_uri = not address or scheme_of(address) == "file"
     address = (address or os.environ.get("MLFLOW_TRACKING_URI") or "").strip().removeprefix("mlflow+")
     if not address:
         return _default_store_in(Path.cwd())
     if re.fullmatch(r"[\w.-]{2,}:\d+/?", address):
         raise UsageError(f"{address} has no scheme. For a tracking server, write http://{address}.")
     if path := local_path(address):
-        return _store_at(path.expanduser().resolve())
+        return _store_at(path.expanduser().resolve(), is_uri)
     match scheme_of(address):
         case "sqlite":
             from .sqlite import SqliteStore
@@ -41,16 +42,23 @@ def open_store(address: str | None) -> Store:
     return ClientStore(address)
 
 
-def _store_at(path: Path) -> Store:
-    from .folder import FolderStore, is_store
+def _store_at(path: Path, is_uri: bool) -> Store:
+    """MLflow no longer opens a file store unasked, so one is made only as `mlruns` or at a tracking URI."""
+    from .folder import TRASH, FolderStore, is_store
     from .sqlite import SqliteStore
 
-    if not path.is_dir():
-        is_database = path.exists() or path.suffix.lower() in (".db", ".sqlite", ".sqlite3")
-        return SqliteStore(path) if is_database else FolderStore(path)
+    if not path.is_dir() and (path.exists() or path.suffix.lower() in (".db", ".sqlite", ".sqlite3")):
+        return SqliteStore(path)
+    if path.name == "mlruns" or is_store(path):
+        return FolderStore(path)
+    names = os.listdir(path) if path.is_dir() else []
     # A file store among other folders would take each of them for a broken experiment.
-    others = any(not (name.startswith(".") or name.isdigit()) for name in os.listdir(path))
-    return _default_store_in(path) if others and path.name != "mlruns" and not is_store(path) else FolderStore(path)
+    is_free = all(name.startswith(".") or name.isdigit() for name in names)
+    return (
+        FolderStore(path)
+        if is_free and (is_uri or "mlruns" in path.name or TRASH in names)
+        else _default_store_in(path)
+    )
 
 
 def _default_store_in(folder: Path) -> Store:

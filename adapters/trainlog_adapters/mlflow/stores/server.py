@@ -44,8 +44,12 @@ class ServerStore(Store):
     jobs = 4
 
     def __init__(self, url: str) -> None:
-        self._connection, self.mlflow_uri = Connection(url), url.partition("#")[0].partition("?")[0].rstrip("/")
+        self._connection, self._url = Connection(url), url.partition("#")[0].partition("?")[0].rstrip("/")
         self._call, self._pages, self.address = self._connection.call, self._connection.pages, self._connection.url
+
+    @property
+    def mlflow_uri(self) -> str:  # type: ignore[override]
+        return self._url.removesuffix(retried(lambda: self._connection.page_prefix))
 
     def traits(self) -> Traits:
         return self._traits
