@@ -78,6 +78,8 @@ class ExportOptions(RunOptions, total=False):
 
 @dataclass(frozen=True)
 class Options:
+    """Flags and the API's keywords. `rules.applied` gives those of one run."""
+
     to: str | None = None
     dest: str | None = None
     project: str | None = None

@@ -21,11 +21,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from .assets import AssetSink
 from .model import FileKind, Run
 from .source import Item
+
+if TYPE_CHECKING:
+    from .assets import AssetSink
 
 DEFAULT_PROJECT = "trainlog-import"
 

@@ -14,11 +14,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from .assets import AssetSource
 from .files import File, Folder
 from .model import Run
+
+if TYPE_CHECKING:
+    from .assets import AssetSource
 
 
 @dataclass(frozen=True)

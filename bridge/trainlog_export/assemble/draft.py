@@ -22,6 +22,8 @@ type Arrival = tuple[float, Literal["reached", "written"]]
 
 @dataclass(frozen=True, eq=False)
 class Draft:
+    """One training as it was read, or several that were joined."""
+
     run: Run
     fingerprint: Fingerprint
     entries: tuple[Entry, ...]

@@ -13,9 +13,9 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from .. import registry
-from ..assets import AssetSource
 from ..copying import replace
 from ..errors import NoMetricsError, SourceError, UsageError
 from ..files import File, Folder, is_local, to_path
@@ -26,6 +26,9 @@ from ..secrets import text_without_secrets
 from ..source import Item
 from .entry import Entry, is_content_addressed
 from .memory import InMemory, entries_of
+
+if TYPE_CHECKING:
+    from ..assets import AssetSource
 
 _TRACKER_PAGE = re.compile(r"https?://(?:[^/]+/?|[^#]+#/experiments.*|wandb\.ai/.*)")
 

@@ -44,6 +44,8 @@ class Pairing:
 
 @dataclass(frozen=True)
 class Comparison:
+    """The metrics of two runs side by side, and which of their points are the same."""
+
     left: dict[str, Series]
     """Under the names of the right, and counting steps as it does."""
     right: Mapping[str, Series]

@@ -25,6 +25,8 @@ _CHANGED_BY_A_RESUME = re.compile(r"(?i)resume|ckpt|checkpoint|(?:output|log(?:g
 
 @dataclass(frozen=True)
 class Evidence:
+    """All that the rule needs to know of the points and params of two runs."""
+
     shared: Literal["none", "disagree", "not distinctive", "distinctive"]
     """The points that both have. They disagree also if their recorded clocks do."""
     identical: bool = False

@@ -71,6 +71,8 @@ class Stretch(NamedTuple):
 
 @dataclass(frozen=True)
 class Fingerprint:
+    """Small enough to keep for every run of a call, and in every mark."""
+
     origins: tuple[Origin, ...]
     """The leading one first."""
     counts: dict[str, int]

@@ -18,7 +18,6 @@ from ..options import Options
 from ..results import PassedOver, Report, Result
 from ..rules import Rules
 from ..sink import Sink
-from .asset_sources import export_assets
 from .batches import Batch, Problem, batches
 from .delivery import Delivery
 from .rules_file import check_free, write_rules
@@ -84,6 +83,11 @@ class Call(ExitStack):
     def export_assets(self, findings: Findings, preview: Callable[[], list[Result]] = list) -> None:
         results = preview() if self.options.undo else self.report.results
         runs, self.report.assets = [each for each in results if each.kind == "run"], []
+        has_versions = any(each.artifact_versions for each in runs)
+        if not (has_versions or self.options.undo or any([*findings.assets.values(), *findings.left_behind.values()])):
+            return
+        from .asset_sources import export_assets  # most calls have none, and start sooner without it
+
         with ExitStack() as held:
             for result in export_assets(
                 findings, runs, self.delivery.exporter, partial(self.delivery.lock, held), preview

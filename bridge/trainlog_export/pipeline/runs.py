@@ -27,6 +27,8 @@ from .tasks import Task, free_name
 
 @dataclass(frozen=True)
 class Named:
+    """A whole run that is ready to be matched."""
+
     draft: Draft
     name: str
     """What it is called if it is new to the destination."""

@@ -41,6 +41,8 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True)
 class Surveyed:
+    """A batch, and what a first reading has shown of it."""
+
     batch: Batch
     parts: Sequence[Part] | None = None
     """None for a run in a tracker's store, which is not read before its turn."""

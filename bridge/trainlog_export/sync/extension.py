@@ -25,6 +25,8 @@ from .times import with_stored_times
 
 @dataclass(frozen=True)
 class Extension:
+    """A stored run together with what a source adds to it."""
+
     whole: Run
     """The run as it must be afterwards. What someone else added to it stays."""
     new: Run

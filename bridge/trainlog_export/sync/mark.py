@@ -21,6 +21,8 @@ NAME_DIGITS = slice(5, 10)
 
 @dataclass(frozen=True)
 class Mark:
+    """What is kept with a stored run, so that a later call need not read the run back."""
+
     fingerprint: Fingerprint
     """Of the source as it was read, before any choice applied."""
     span: tuple[float, float]

@@ -54,6 +54,8 @@ class Side:
 
 @dataclass(frozen=True)
 class Match:
+    """A stored run that a source is, or is a part of."""
+
     known: Known
     reason: Reason | None
     """None if it is the same file, whose points now come out differently."""

@@ -26,6 +26,8 @@ from .match import IN_PLACE, Match, changed_choices, is_same_export, options_for
 
 @dataclass(frozen=True)
 class Plan:
+    """What is to be done with one run, and why. `apply` carries it out."""
+
     action: Action
     reason: str
     adapted: Adapted
