@@ -1,7 +1,7 @@
 """Takes surveyed batches to the destination: locks it, gathers tasks, and shares them out."""
 
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 from itertools import islice
@@ -41,6 +41,7 @@ class Delivery:
             # Put off until there is a run to write, so that a call that finds nothing creates nothing.
             if is_locked := any(each.parts != [] for each in surveyed):
                 self.lock(held)
+                self._let_workers_list(surveyed)
             surveyed = with_kept_choices(surveyed, self.exporter.catalog)
             if not is_locked and any(each.parts for each in surveyed):
                 self.lock(held)
@@ -80,10 +81,20 @@ class Delivery:
             self._is_prepared = True
             self.exporter.refresh()
 
+    @property
+    def _options_there(self) -> Options:
+        """Workers write under our lock, and may have another working folder."""
+        return replace(self._options, dest=str(self._sink.path)) if self._sink and self._sink.path else self._options
+
+    def _let_workers_list(self, surveyed: Sequence[Surveyed]) -> None:
+        """They would be idle while the caller lists the destination and gathers tasks."""
+        if self._sink and self._sink.jobs != 1:
+            projects = {part.project for each in surveyed for part in each.parts or ()}
+            self._workers.meanwhile(partial(_list_there, self._options_there, projects))
+
     def _export_round(self, due: Sequence[Task], number: int) -> Iterator[Problem]:
         sink, exporter, workers = self._sink, self.exporter, self._workers
-        # Workers write under our lock, and may have another working folder.
-        options = replace(self._options, dest=str(sink.path)) if sink and sink.path else self._options
+        options = self._options_there
         there = partial(_export_there, options, exporter.ties, None if workers.is_cluster else number)
         job = Job(partial(exporter.export, progress=workers.progress), there, _lost, self.loaded, _pickled)
         outcomes = workers.do(job, due, sink.jobs if sink else None)
@@ -94,15 +105,24 @@ class Delivery:
 _exporters: dict[int, Exporter] = {}
 
 
-def _export_there(options: Options, ties: Ties, round: int | None, share: list[Task]) -> list[Problem]:
+def _exporter_there(options: Options, round: int | None) -> Exporter:
     """A process of ours keeps its sink for a round. A cluster's call may be run again, so it starts afresh."""
-    exporter = _exporters.get(round) if round is not None else None
-    exporter = exporter or Exporter(options, registry.open_sink(options.to, options.target) if options.to else None)
+    if round in _exporters:
+        return _exporters[round]
+    exporter = Exporter(options, registry.open_sink(options.to, options.target) if options.to else None)
+    return exporter if round is None else _exporters.setdefault(round, exporter)
+
+
+def _list_there(options: Options, projects: Iterable[str | None]) -> None:
+    if catalog := _exporter_there(options, 0).catalog:
+        for own in projects:
+            catalog.project(options, own).listed()
+
+
+def _export_there(options: Options, ties: Ties, round: int | None, share: list[Task]) -> list[Problem]:
+    exporter = _exporter_there(options, round)
     exporter.ties = ties
-    if round is not None:
-        _exporters[round] = exporter
-        return list(exporter.export(share))
-    with closing(exporter.catalog.sink) if exporter.catalog else ExitStack():
+    with closing(exporter.catalog.sink) if exporter.catalog and round is None else ExitStack():
         return list(exporter.export(share))
 
 

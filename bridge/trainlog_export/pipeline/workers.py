@@ -59,12 +59,19 @@ class Workers:
         self._executor, self._jobs, self.progress = executor, jobs, progress
         self.is_cluster = executor is not None
         self._pool: Any = None
+        self._size = 0
 
     def do[P: Piece, R](self, job: Job[P, R], pieces: Sequence[P], suited: int | None = None) -> Iterator[R]:
         """`suited` is the number of processes that suits the job, should the user not have chosen one."""
         if self._executor:
             return self._on_executor(job, pieces, self._executor)
         return self._here(job, pieces, self._jobs or suited or min(os.process_cpu_count() or 1, _MOST_PROCESSES))
+
+    def meanwhile(self, call: Callable[[], object]) -> None:
+        """Lets the processes that are there already get ready for the next job. Nothing depends on the outcome."""
+        with suppress(RuntimeError):
+            for _ in range(self._size if self._pool else 0):
+                self._pool.submit(call)
 
     def _on_executor[P: Piece, R](self, job: Job[P, R], pieces: Sequence[P], executor: Executor) -> Iterator[R]:
         yield from job.here(job.prepare(piece) for piece in pieces if piece.is_scratch)
@@ -122,6 +129,7 @@ class Workers:
             from loky import ProcessPoolExecutor
 
             self._pool = ProcessPoolExecutor(size, initializer=_start_worker, initargs=(os.getpid(),))
+            self._size = size
         pool: Executor = self._pool
         return pool
 
