@@ -23,7 +23,7 @@ def test_a_stop_after_any_tag_leaves_the_old_mark_or_the_new(lengths):
 
 @given(st.lists(st.integers(1, 2500), max_size=8))
 def test_batches_hold_each_point_once_and_in_order(lengths):
-    metrics = {str(key): to_points(series(range(length)), True) for key, length in enumerate(lengths)}
+    metrics = to_points({str(key): series(range(length)) for key, length in enumerate(lengths)}, True)
     sent = {key: [] for key in metrics}
     for lane in lanes(metrics, 4):
         for batch in point_batches(lane):

@@ -111,12 +111,21 @@ def changed_params(params: Mapping[str, str], held: Mapping[str, str], tags: Map
     }
 
 
-def to_points(series: Series, sql_floats: bool) -> Points:
+def to_points(metrics: Mapping[str, Series], sql_floats: bool) -> dict[str, Points]:
     """The points as the store will hold them, each only once."""
-    points = Points(series.step, series.value, np.rint(series.times * 1000).astype(np.int64))
-    points = points.in_sql() if sql_floats else points
-    if (points.step[1:] > points.step[:-1]).all():
-        return points
+    found, before = {}, None
+    for key, series in metrics.items():
+        # The metrics of a log mostly share their steps and times.
+        if before is None or series.step is not before.step or series.time is not before.time:
+            before, timestamps = series, np.rint(series.times * 1000).astype(np.int64)
+            is_rising = (series.step[1:] > series.step[:-1]).all()
+        points = Points(series.step, series.value, timestamps)
+        points = points.in_sql() if sql_floats else points
+        found[key] = points if is_rising else _distinct(points)
+    return found
+
+
+def _distinct(points: Points) -> Points:
     order = np.lexsort(points.bits().T)
     rows = points.bits()[order]
     return points.take(np.sort(order[np.r_[True, (rows[1:] != rows[:-1]).any(axis=1)]]))

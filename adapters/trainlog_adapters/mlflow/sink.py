@@ -165,11 +165,7 @@ class MlflowSink(Sink):
         store, whole = self._store, write.run
         run = self._reopen(write, write.extends.detail) if write.extends else self._create(write)
         metrics = {key: series for key, series in write.new.metrics.items() if len(series)}
-        store.log_points(
-            run,
-            {key: mapping.to_points(series, self.limits.sql_floats) for key, series in metrics.items()},
-            write.progress,
-        )
+        store.log_points(run, mapping.to_points(metrics, self.limits.sql_floats), write.progress)
         if run_files.has_files_to_write(whole, write.new):
             self._store.save()  # Files must not be left without their run, nor a database locked while they are copied.
             run_files.write_files(store.artifacts(run.location), whole, write.new, references.new_ids(run))

@@ -12,6 +12,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from trainlog_export.errors import DestinationError
 
 from .addresses import local_path
@@ -258,9 +260,15 @@ class SqlStore(Store):
         return bool(location)
 
     def artifact_location(self, experiment: Experiment) -> str:
-        if self._can_hold_artifacts(experiment.artifact_location):
-            return experiment.artifact_location.rstrip("/")
-        return (self.artifact_root / experiment.id).as_uri()
+        id, own = experiment.id, experiment.artifact_location
+        if (id, own) not in self._artifact_locations:
+            location = own.rstrip("/") if self._can_hold_artifacts(own) else (self.artifact_root / id).as_uri()
+            self._artifact_locations[id, own] = location
+        return self._artifact_locations[id, own]
+
+    @cached_property
+    def _artifact_locations(self) -> dict[tuple[str, str], str]:
+        return {}
 
     def set_experiment_tags(self, experiment: Experiment, tags: Mapping[str, str | None]) -> None:
         id = int(experiment.id)
@@ -335,6 +343,10 @@ class SqlStore(Store):
 
 def _latest(points: Points) -> tuple[int, float, int, bool]:
     """The first point with the greatest step, time and value, where NaN counts as 0."""
-    rows = points.take(points.step == points.step[points.step.argmax()]).rows()
-    stored = ((step, value if value == value else 0.0, timestamp, value != value) for step, value, timestamp in rows)
-    return max(stored, key=lambda row: (row[0], row[2], row[1]))
+    steps, values, timestamps = points
+    first = int(steps.argmax())
+    stored = []
+    for index in (first,) if first == len(steps) - 1 else np.flatnonzero(steps == steps[first]):
+        value = values.item(index)
+        stored.append((steps.item(index), value if value == value else 0.0, timestamps.item(index), value != value))
+    return max(stored, key=lambda row: (row[2], row[1]))
