@@ -155,6 +155,8 @@ class Sink(ABC):
     """Whether workers on other machines would reach the same destination."""
     jobs: int | None = None
     """How many runs are best written at once; None for one on each core."""
+    one_writer: bool = False
+    """Whether processes must take turns to store points, so that long runs are best written by one."""
     batches: bool = False
     """Whether writes count only once `flush` confirms them."""
     remembers_deleted: bool = False

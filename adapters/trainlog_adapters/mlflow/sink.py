@@ -35,7 +35,7 @@ class MlflowSink(Sink):
     def __init__(self, store: Store) -> None:
         self._named_store = store
         self.address, self.path, self.jobs, self.shared = store.address, store.path, store.jobs, store.path is None
-        self.batches = store.batches
+        self.batches, self.one_writer = store.batches, store.one_writer
         self._unconfirmed: list[str] = []
 
     @cached_property

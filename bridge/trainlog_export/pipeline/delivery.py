@@ -22,6 +22,9 @@ from .survey import Spool, Surveyed, pickled
 from .tasks import Task, tasks, with_own_names
 from .workers import Job, Workers
 
+_LONG_RUN = 1000
+"""From so many points on, storing a run takes much longer than all else that is done with it."""
+
 
 class Delivery:
     def __init__(self, options: Options, sink: Sink | None, rules: Rules, spool: Spool, workers: Workers) -> None:
@@ -86,9 +89,15 @@ class Delivery:
         """Workers write under our lock, and may have another working folder."""
         return replace(self._options, dest=str(self._sink.path)) if self._sink and self._sink.path else self._options
 
+    def _suited_jobs(self, surveyed: Sequence[Surveyed]) -> int | None:
+        if not self._sink:
+            return None
+        points = sum(sum(part.fingerprint.counts.values()) for each in surveyed for part in each.parts or ())
+        return 1 if self._sink.one_writer and points > _LONG_RUN * len(surveyed) else self._sink.jobs
+
     def _let_workers_list(self, surveyed: Sequence[Surveyed]) -> None:
         """They would be idle while the caller lists the destination and gathers tasks."""
-        if self._sink and self._sink.jobs != 1:
+        if self._sink and self._suited_jobs(surveyed) != 1:
             projects = {part.project for each in surveyed for part in each.parts or ()}
             self._workers.meanwhile(partial(_list_there, self._options_there, projects))
 
@@ -97,7 +106,7 @@ class Delivery:
         options = self._options_there
         there = partial(_export_there, options, exporter.ties, None if workers.is_cluster else number)
         job = Job(partial(exporter.export, progress=workers.progress), there, _lost, self.loaded, _pickled)
-        outcomes = workers.do(job, due, sink.jobs if sink else None)
+        outcomes = workers.do(job, due, self._suited_jobs([member for task in due for member in task.members]))
         is_locked = not sink or options.dry_run or "://" not in sink.address.removeprefix("sqlite://")
         return outcomes if is_locked else with_races_mended(outcomes, due, exporter, self.loaded)
 

@@ -61,7 +61,7 @@ class SqliteStore(SqlStore):
 
     path: Path
     jobs = 2
-    batches = True
+    one_writer = batches = True
 
     def __init__(self, path: Path) -> None:
         self.path, self.artifact_root = path, artifact_folder(path)

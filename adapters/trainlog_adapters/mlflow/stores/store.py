@@ -34,6 +34,7 @@ class Store(ABC):
     workspace = "default"
     path: Path | None = None
     jobs: int | None = None
+    one_writer = False
     batches = False
     """Whether committed writes may wait for `flush`, or for the next read."""
 
