@@ -81,6 +81,21 @@ def test_extending_replaces_the_mark_and_lays_changed_params_over_the_old(uri, p
     assert client_at(uri).get_run(id).data.metrics == {"loss": 6 / 7}
 
 
+def test_a_long_metric_in_a_folder_grows_without_being_copied_again(tmp_path, folder):
+    def run(first, last):
+        return a_run({"a/loss": series(range(first, last))})
+
+    id, inodes = write(folder, "p", run(0, 5000)), []
+    (file,) = tmp_path.rglob("a/loss")
+    with sink_at(folder) as sink:
+        for last in range(5001, 5007):
+            sink.write(Write("p", KEY, "mark", run(0, last), run(last - 1, last), sink.find("p", KEY)[0]))
+            inodes.append(file.stat().st_ino)
+            assert list(client_at(folder).get_run(id).data.metrics) == ["a/loss"]
+    assert inodes == inodes[:2] * 3 and not list(tmp_path.rglob("*.part"))
+    assert history(folder, id, "a/loss") == points_of(series(range(5006)))
+
+
 def test_media_and_artifacts_come_back(uri, project):
     png, jpeg = a_picture(), a_picture("JPEG")
     media = [

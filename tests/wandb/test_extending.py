@@ -11,10 +11,9 @@ import pytest
 from tests.support.kills import is_killed_at
 from tests.support.wandb import leet_history, points, wandb_command, wandb_server
 from tests.support.wandb_runs import KEY, START, comparable, picture, put, training
-from trainlog_adapters import blocklog
-from trainlog_adapters.wandb import offline
-from trainlog_adapters.wandb.local import extending, messages
-from trainlog_adapters.wandb.local.journal import journal_reader
+from trainlog_adapters import blocklog, growing
+from trainlog_adapters.wandb.local import messages
+from trainlog_adapters.wandb.local.journal import journal_reader, padded_head
 from trainlog_adapters.wandb.sink import open_sink
 from trainlog_export.model import Media
 from trainlog_export.sink import Target
@@ -59,7 +58,7 @@ def test_the_journal_has_the_records_of_one_that_is_written_again(monkeypatch):
     for number, mark in enumerate(marks):
         extend(quick, 70 * number, 70 * (number + 1), mark=mark)
         with monkeypatch.context() as patch:
-            patch.setattr(offline, "LONG_JOURNAL", 2**60)
+            patch.setattr(growing, "LONG_FILE", 2**60)
             extend(plain, 70 * number, 70 * (number + 1), mark=mark)
         assert records_in(journal_in("quick").read_bytes()) == records_in(journal_in("plain").read_bytes())
     quick.close()
@@ -69,7 +68,7 @@ def test_the_journal_has_the_records_of_one_that_is_written_again(monkeypatch):
 def test_a_head_of_any_length_fills_whole_blocks():
     for size in (*range(16_330, 16_400), *range(32_590, 32_790)):
         record = messages.console_record("x" * size, 0)
-        stream = io.BytesIO(extending._padded([record]))
+        stream = io.BytesIO(padded_head([record]))
         assert stream.seek(0, io.SEEK_END) % blocklog.BLOCK == 0
         blocklog.write_records(stream, [record])
         assert records_in(stream.getvalue()) == [record, record]
@@ -106,7 +105,7 @@ def test_what_others_do_to_the_folder_in_between_is_respected():
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_kill_at_any_moment_leaves_the_old_run_or_the_new(monkeypatch):
-    monkeypatch.setattr(offline, "LONG_JOURNAL", 0)
+    monkeypatch.setattr(growing, "LONG_FILE", 0)
     for moment in itertools.count():
         put(sink := open_sink(Target(dest := str(moment))), training(0, 1))
         for last in (2, 3, 4):

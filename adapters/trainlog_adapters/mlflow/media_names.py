@@ -12,6 +12,7 @@ in the folder ...+ID+parts.
 import re
 import zlib
 from collections import Counter
+from functools import lru_cache
 from pathlib import PurePosixPath
 
 from trainlog_export.model import FileKind, Media
@@ -50,6 +51,7 @@ def stems(media: list[Media]) -> dict[Media, str]:
     return names
 
 
+@lru_cache(maxsize=1024)
 def shown_key(key: str) -> str:
     return re.sub(r"[^\w./ -]|^\.|(?<=\.)\.", "_", key, flags=re.ASCII).replace("/", "~")[:120] or "_"
 

@@ -8,15 +8,15 @@ from fnmatch import fnmatch
 from functools import cached_property, partial
 from pathlib import Path
 
+from trainlog_adapters.growing import GrowingFiles
 from trainlog_export.errors import DestinationError, SourceError, TransientError, UsageError
 from trainlog_export.files import File
 from trainlog_export.model import Run
 from trainlog_export.sink import DEFAULT_PROJECT, Limits, NameRules, Sink, Stored, Target, Write, command_line
 from trainlog_export.source import Item
-from trainlog_export.writing import StagedRuns
+from trainlog_export.writing import StagedRuns, partial_name
 
 from .account import Account
-from .local.extending import LONG_JOURNAL, Extender
 from .local.folders import Position, RunFolder, empty_stage, list_folders, pattern_for
 from .local.reader import LocalRun, files_in, read_header
 from .local.writer import FolderWriter
@@ -68,7 +68,7 @@ class OfflineSink(Sink):
         self._last_serial: dict[tuple[str, str], int] = {}
         self._new_runs = StagedRuns()
         """They appear once anything asks for them."""
-        self._extenders: dict[tuple[str, int], Extender] = {}
+        self._growing = GrowingFiles()
 
     @property
     def entity(self) -> str:
@@ -164,8 +164,7 @@ class OfflineSink(Sink):
 
     def close(self) -> None:
         self._new_runs.publish()
-        for extender in self._extenders.values():
-            extender.close()
+        self._growing.close()
 
     def remove(self, project: str, stored: Stored) -> None:
         for folder in reversed(self._runs_under(key_in(stored.id)).pop(stored.id, [])):
@@ -244,10 +243,8 @@ class OfflineSink(Sink):
         number = (folders[-1].number if folders else 0) + (not in_place)
         final = RunFolder.named(self.path, place.id, number, write.run.start or 0)
         folder = folders[-1].path if in_place else empty_stage(self.path, place.id)
-        extender = None
-        if place.kept and folders[-1].journal.stat().st_size > LONG_JOURNAL:
-            extender = self._extenders.setdefault((place.id, number), Extender(folders[-1].journal))
-        writer = FolderWriter(folder, final, write, place, extender)
+        growing = self._growing.at(folders[-1].journal, folder / partial_name("spare")) if place.kept else None
+        writer = FolderWriter(folder, final, write, place, growing)
         writer.stage()
         return writer
 

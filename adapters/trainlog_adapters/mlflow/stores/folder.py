@@ -9,10 +9,11 @@ import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
+from trainlog_adapters.growing import GrowingFiles
 from trainlog_export.errors import DestinationError
-from trainlog_export.writing import written_atomically
+from trainlog_export.writing import StagedFiles, partial_name, written_atomically
 
 from .addresses import local_path
 from .artifacts import is_served, place_beside
@@ -101,6 +102,7 @@ class FolderStore(Store):
 
     def __init__(self, path: Path) -> None:
         self.path, self.address, self.mlflow_uri = path, str(path), str(path)
+        self._growing = GrowingFiles()
 
     def _folder(self, run: RunInfo) -> Path:
         return self.experiment_folder(run.experiment_id) / run.id
@@ -222,23 +224,21 @@ class FolderStore(Store):
         write_texts(self._folder(run), "params", params)
 
     def log_points(self, run: RunInfo, metrics: Mapping[str, Points], progress: Progress) -> None:
-        staged = self._folder(run) / ".trainlog.part"
-        for key, points in metrics.items():
-            file = self._folder(run) / "metrics" / key
-            file.parent.mkdir(parents=True, exist_ok=True)
-            try:
-                with staged.open("wb") as stream:
-                    if file.exists():
-                        with file.open("rb") as held:
-                            shutil.copyfileobj(held, stream)
-                    for block in points.blocks(LINES_PER_WRITE):
-                        stream.write(metric_lines(block))
-                        progress(len(block.step))
-                    stream.flush()
-                    os.fsync(stream.fileno())
-                staged.replace(file)
-            finally:
-                staged.unlink(missing_ok=True)
+        folder = self._folder(run)
+        with StagedFiles() as staged:
+            for key, points in metrics.items():
+                file = folder / "metrics" / key
+                file.parent.mkdir(parents=True, exist_ok=True)
+                # Not beside the file, where MLflow would take them for metrics.
+                partial, spare = folder / partial_name(key), folder / partial_name(f"/spare/{key}")
+                staged.expect(file, written_as=str(partial))
+                if growing := self._growing.at(file, spare):
+                    with growing.next_version(partial) as (stream, copied):
+                        _write_metric(stream, file, copied, points, progress)
+                        growing.end_body(stream)
+                else:
+                    with partial.open("wb") as stream:
+                        _write_metric(stream, file, 0, points, progress)
 
     def delete_tags(self, run: RunInfo, keys: Iterable[str]) -> None:
         write_texts(self._folder(run), "tags", dict.fromkeys(keys))
@@ -257,6 +257,20 @@ class FolderStore(Store):
 
     def how_to_view(self, experiments: Iterable[Experiment]) -> list[str]:
         return [f"MLFLOW_ALLOW_FILE_STORE=true {ui_command(self.path.as_uri())}"]
+
+    def close(self) -> None:
+        self._growing.close()
+
+
+def _write_metric(stream: IO[bytes], file: Path, copied: int, points: Points, progress: Progress) -> None:
+    """What the file has after the bytes that are copied already, and then the points."""
+    if file.exists():
+        with file.open("rb") as held:
+            held.seek(copied)
+            shutil.copyfileobj(held, stream)
+    for block in points.blocks(LINES_PER_WRITE):
+        stream.write(metric_lines(block))
+        progress(len(block.step))
 
 
 def read_run(folder: Path) -> RunInfo | None:

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from trainlog_adapters import blocklog
+from trainlog_adapters.growing import GrowingFile
 from trainlog_adapters.protowire import DELIMITED, delimited, tag
 from trainlog_export.errors import DestinationError
 from trainlog_export.model import COMMIT_TAG, REPOSITORY_TAG, SYSTEM_PREFIX, Media, Series, is_system_metric
@@ -21,10 +23,9 @@ from ..mapping.media_encoder import MediaEncoder, files_of, logged_together, own
 from ..mapping.media_types import NAME_KEY, TIME_KEY
 from ..mapping.receipt import CONFIG_KEY, STAMP_KEY, Receipt
 from . import messages
-from .extending import Extender
 from .files_writer import FilesWriter
 from .folders import Position, RunFolder
-from .journal import journal_reader, write_records
+from .journal import journal_reader, padded_head, write_records
 from .reader import EXIT_CODES
 from .rows import Rows, history_records, lay_out, row_steps, stats_records
 
@@ -35,9 +36,9 @@ class FolderWriter:
     """Writes into `folder`, which becomes `final`. Between `stage` and `publish`, `staged` must be published."""
 
     def __init__(
-        self, folder: Path, final: RunFolder, write: Write, place: Position, extender: Extender | None = None
+        self, folder: Path, final: RunFolder, write: Write, place: Position, growing: GrowingFile | None = None
     ) -> None:
-        self._folder, self.final, self._write, self._place, self._extender = folder, final, write, place, extender
+        self._folder, self.final, self._write, self._place, self._growing = folder, final, write, place, growing
         self._journal = folder / final.journal.name
         self.staged = StagedFiles()
         self._files = FilesWriter(folder, final.path, write, place, self.staged)
@@ -50,8 +51,11 @@ class FolderWriter:
         try:
             head, rows, ending = self._records()
             journal = Path(self.staged.expect(self._journal))
-            if self._extender:
-                self._extender.stage(journal, head, lambda offset: chain(self._kept_rows(offset), rows), ending)
+            if self._growing:
+                with self._growing.next_version(journal, padded_head(head)) as (stream, copied):
+                    blocklog.write_records(stream, chain(self._kept_rows(copied), rows))
+                    self._growing.end_body(stream)
+                    blocklog.write_records(stream, ending)
             else:
                 with journal.open("wb", buffering=2**17) as stream:
                     write_records(stream, chain(head, self._kept_rows(), rows, ending))
@@ -62,9 +66,9 @@ class FolderWriter:
     def publish(self) -> None:
         if self._is_rewritten:
             self._files.remove_unneeded()
+        if self._growing and self._folder != self.final.path:
+            self._growing.close()
         self._folder.replace(self.final.path)
-        if self._extender:
-            self._extender.publish(self.final.journal)
 
     def _records(self) -> tuple[Iterator[bytes], Iterator[bytes], Iterator[bytes]]:
         """The head, the new rows and the ending. Also copies the files that these refer to."""
