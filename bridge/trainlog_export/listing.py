@@ -9,6 +9,7 @@ from pathlib import Path
 from .files import File, Folder, is_local
 
 WEIGHTS, MEDIA, PROGRAM = "weights or data", "media", "a compiled program or a working file"
+LFS_START = b"version https://git-lfs"
 LFS_POINTER = "a Git LFS pointer; `git lfs pull` fetches the file"
 _BINARY = (WEIGHTS, MEDIA, PROGRAM)
 _KINDS = {
@@ -45,7 +46,7 @@ def is_binary(name: str) -> bool:
 
 def is_lfs_pointer(head: bytes) -> bool:
     """Whether a file that begins like this only stands for one that Git has not fetched."""
-    return head.startswith(b"version https://git-lfs")
+    return head.startswith(LFS_START)
 
 
 def is_archive(name: str) -> bool:

@@ -8,9 +8,11 @@ import sys
 import tarfile
 import threading
 import time
+from dataclasses import replace
 from itertools import permutations
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.support.logs import (
@@ -26,7 +28,7 @@ from tests.support.logs import (
 )
 from tests.support.servers import wait_for
 from trainlog_adapters.mlflow.sink import MlflowSink
-from trainlog_export import export, read
+from trainlog_export import Run, Series, export, read
 from trainlog_export.errors import TransientError
 
 DAY = 86400
@@ -154,6 +156,31 @@ def test_a_resume_may_train_for_longer_but_not_otherwise(changed, runs):
     first = run_folder("net/version_0", curve(FIRST), lr=0.1, max_epochs=5)
     second = run_folder("net/version_1", curve(SECOND), **{"lr": 0.1, "max_epochs": 5} | changed)
     assert in_every_order(first, second) == runs
+
+
+def test_a_third_file_does_not_join_an_early_stop_to_the_training_that_went_on():
+    full, stopped = curve(range(1, 41)), curve(range(1, 13))
+    write("study/results/full.csv", csv(full)), write("study/results/early.csv", csv(stopped))
+    lines = (f"step {each['step']} loss {each['loss']:.4f}\n" for each in full[::2])
+    write("study/output.log", "".join(lines))
+    for number, calls in enumerate([["study"], ["study/results", "study"], ["study/output.log", "study"]]):
+        for call in calls:
+            exported(call, f"mlruns{number}")
+        assert sorted(map(len, stored(f"mlruns{number}").values())) == [12, 40]
+
+
+def test_a_join_keeps_a_summary_value_that_is_no_point_of_the_other_file():
+    with_summary = Run({"loss": Series(np.arange(5), 1 / np.arange(3, 8) ** 0.5)}, "job", id="lab:1", end=LAST_YEAR)
+    with_curves = replace(with_summary, metrics=dict.fromkeys(("loss", "f1", "acc"), with_summary.metrics["loss"]))
+    with_summary.summary = {"loss": 0.25, "f1": 0.75, "acc": 1 / 7**0.5}
+    (run,) = read([with_summary, with_curves])
+    assert run.summary == {"loss": 0.25, "f1": 0.75}
+
+
+def test_an_event_file_that_git_lfs_has_not_fetched_says_so():
+    write("job/events.out.tfevents.1700000000.host", "version https://git-lfs.github.com/spec/v1\nsize 812\n")
+    (result,) = export("job", dry_run=True)
+    assert "git lfs pull" in result.error
 
 
 def test_another_teams_run_of_the_same_name_is_not_appended():

@@ -1,12 +1,14 @@
 """Makes one run of two that are the same: side by side if they agree, end to end if one continues the other."""
 
+from typing import Any
+
 import numpy as np
 
 from ..copying import replace
 from ..identity.comparison import Comparison, Pairing, compare_runs
 from ..identity.evidence import is_coarse
 from ..identity.fingerprint import Fingerprint, fingerprint_of
-from ..identity.precision import finer
+from ..identity.precision import agree, finer
 from ..identity.rule import Reason
 from ..model import STOPPED_TAG, LiveStyle, Run, Series, Status
 from ..points import concatenated
@@ -147,11 +149,22 @@ def _described(leader: Run, other: Run, timed: Run) -> Run:
         **points | texts | lists,
         params=other.params | leader.params,
         tags=other.tags | leader.tags,
-        summary={key: value for key, value in (other.summary | leader.summary).items() if key not in timed.metrics},
+        summary=_summary_beside(other, timed) | _summary_beside(leader, timed),
         artifacts=list(files.values()),
         supplement=leader.supplement and other.supplement,
         skipped=leader.skipped + other.skipped + timed.skipped,
     )
+
+
+def _summary_beside(run: Run, whole: Run) -> dict[str, Any]:
+    """Without the values that the other file has as the last point of a metric."""
+
+    def is_point(key: str, value: object) -> bool:
+        if key in run.metrics or key not in whole.metrics or not isinstance(value, float):
+            return False
+        return bool(agree(whole.metrics[key].value[-1:], np.array([value]))[0])
+
+    return {key: value for key, value in run.summary.items() if not is_point(key, value)}
 
 
 def _live_styles(base: Run, other: Run, comparison: Comparison) -> dict[str, LiveStyle]:

@@ -37,12 +37,13 @@ def origin_of(entry: Entry, run: Run, number: int, is_labelled: bool) -> Origin:
         (Drawback.SUPPLEMENT, run.supplement),
     )
     writing = f"{run.format} {'capture' if was_captured else ending or 'log'}"
-    origin = Origin(run.name, writing, number=number, rank=sum(each for each, has in drawbacks if has))
+    rank = sum(each for each, has in drawbacks if has)
+    first = min((int(series.step[0]) for series in run.metrics.values()), default=0)
     if not entry.parts:
-        return origin
+        return Origin(run.name, writing, number=number, rank=rank, first=first)
     place = (*entry.place, run.name) if is_labelled else entry.place
     where, folder, family = (short_hash("/".join(parts))[:12] for parts in (place, entry.folder, family_of(place)))
-    return Origin(origin.name, writing, address_of(entry), where, folder, family, number, origin.rank)
+    return Origin(run.name, writing, address_of(entry), where, folder, family, number, rank, first)
 
 
 def is_supplement(entry: Entry, run: Run) -> bool:

@@ -8,10 +8,11 @@ from datetime import UTC, datetime
 from .. import growth, registry
 from ..copying import replace
 from ..discover.entry import Entry
-from ..errors import NoMetricsError
+from ..errors import NoMetricsError, SourceError
 from ..files import File
 from ..files.commits import last_commit
 from ..identity.fingerprint import fingerprint_of
+from ..listing import LFS_POINTER, LFS_START
 from ..model import Run
 from ..options import Options, flag
 from ..secrets import secrets_in, text_without_secrets, without_secrets
@@ -30,7 +31,12 @@ _FOR_SOME_SOURCES = ("step_key", "epoch_key", "time_key", "pattern", "encoding")
 
 
 def read_item(entry: Entry, reading: Reading) -> list[Run]:
-    runs = list(registry.sources()[entry.source].read(entry.item, reading))
+    try:
+        runs = list(registry.sources()[entry.source].read(entry.item, reading))
+    except SourceError as error:
+        if not isinstance(error, NoMetricsError) and any(file.starts_with(LFS_START) for file in entry.item.files):
+            raise SourceError(LFS_POINTER) from error
+        raise
     if runs and (warnings := [warning for file in entry.item.files for warning in file.warnings]):
         runs[-1] = replace(without_unfinished(runs[-1]), warnings=[*runs[-1].warnings, *warnings])
     if any(run.unfinished for run in runs) and any(map(_is_being_written, entry.item.files)):

@@ -43,6 +43,8 @@ class Origin(NamedTuple):
     """How many trainings come before it in its file."""
     rank: int = 0
     """Of a run's origins, the one with the lowest rank names and describes it."""
+    first: int = 0
+    """The step at which it begins."""
 
 
 class Probe(NamedTuple):

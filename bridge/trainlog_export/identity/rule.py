@@ -5,6 +5,7 @@ docs/internals/runs.md has it as a table.
 
 from collections.abc import Callable, Sequence
 from enum import Enum
+from itertools import product
 
 from ..copying import replace
 from ..discover.paths import is_numbered
@@ -66,7 +67,7 @@ def _by_distinctive_points(
     if share_name(a, b):
         return Reason.NAME
     # A run in a tracker is a record of its own, which mere likeness does not tie to one in another.
-    if written_differently(a, b) and not (a.ids and b.ids):
+    if written_differently(a, b) and not (a.ids and b.ids) and not _rivals(a, b):
         return Reason.WRITING
     return Reason.MOVED if has_moved() else None
 
@@ -124,7 +125,14 @@ def _share_folder(a: Fingerprint, b: Fingerprint) -> bool:
         is_nameless = is_numbered(ours.name.rpartition("/")[2]) and is_numbered(theirs.name.rpartition("/")[2])
         return ours.folder in (ours.place, theirs.place) or (is_nameless and ours.writing != theirs.writing)
 
-    return any(x.folder and x.folder == y.folder and is_one_runs(x, y) for x in a.origins for y in b.origins)
+    pairs = _rivals(a, b) or product(a.origins, b.origins)
+    return any(x.folder and x.folder == y.folder and is_one_runs(x, y) for x, y in pairs)
+
+
+def _rivals(a: Fingerprint, b: Fingerprint) -> list[tuple[Origin, Origin]]:
+    """Files that are written alike from the same step on. A third one that agrees with both does not make them one:
+    with the same seed, a training that stops early is the beginning of one that goes on."""
+    return [(x, y) for x, y in product(a.origins, b.origins) if (x.writing, x.first) == (y.writing, y.first)]
 
 
 def _trackers(fingerprint: Fingerprint) -> set[str]:
