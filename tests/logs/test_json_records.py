@@ -194,7 +194,9 @@ def test_what_is_no_curve_is_kept_or_named():
     document = {"epoch": [1, 2], "loss": [2, 1], "batch_loss": [3, 2, 1], "classes": ["a"], "lr": 0.5, "best_acc": 0.9}
     run = read_run(json.dumps(document))
     assert (run.params, run.summary) == ({"lr": 0.5}, {"best_acc": 0.9})
-    assert [line.split()[1] for line in run.left_behind] == ["'batch_loss'", "'classes'"]
+    assert [line.split()[1] for line in run.left_behind] == ["'classes'"]
+    assert curves(run)["batch_loss"] == [(1, 3), (2, 2), (3, 1)]
+    assert run.warnings == ["batch_loss is as long as no counter, so its 3 points are numbered from 1"]
 
 
 @pytest.mark.parametrize(

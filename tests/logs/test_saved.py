@@ -111,7 +111,7 @@ def test_each_sheet_with_a_training_is_a_run():
         ("train.parquet", pd.DataFrame({"text": ["a", "b"], "label": [0, 1]}).to_parquet(), "dataset"),
         ("history.pkl", pickle.dumps(FRAME.astype("category")), "as CSV"),
         ("values.npy", saved(lambda stream: np.save(stream, [1.5, 2.5])), "name the file after it"),
-        ("loss.npy", saved(lambda stream: np.save(stream, np.ones((3, 4)))), "several columns"),
+        ("loss.npy", saved(lambda stream: np.save(stream, np.ones((30, 40)))), "make no curves"),
         ("loss.npy", saved(lambda stream: np.save(stream, np.ones((10**9, 0)))), "over 5,000,000"),
         ("history.xlsx", b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
     ],

@@ -40,7 +40,7 @@ def run_of(**fields):
         ({"episode": [0, 0, 1, 1], "step": [0, 1, 0, 1]}, "episode and step", [0, 1, 2, 3]),
         ({"step": [None, 10, None, 20]}, "step", [0, 10, 10, 20]),
         ({"step": [None, 510, 520]}, "step", [510, 510, 520]),
-        ({"step": [None] * 5 + [6], "iter": [1, 2, 3, 4, 5, None]}, "iter", [1, 2, 3, 4, 5, 5]),
+        ({"step": [None] * 5 + [6], "iter": [1, 2, 3, 4, 5, None]}, "iter", [1, 2, 3, 4, 5]),
     ],
 )
 def test_the_step_rule(fields, step_from, steps):

@@ -12,10 +12,13 @@ from trainlog_export.errors import NoMetricsError
 from trainlog_export.model import Floats, Run
 from trainlog_export.source import Reading
 
+from .assemble.behaviour import are_whole, is_a_curve
 from .assemble.log import Log
 from .dialect import STEP
 from .dialects.frameworks import TABLE
-from .file_names import metric_file
+from .file_names import metric_file, names_a_log
+from .grids import grid_of
+from .likeness import may_be_metrics
 from .parser import WholeText
 from .scalars import NUMBER
 from .table.layout import find_layout
@@ -31,45 +34,32 @@ _LIST = re.compile(r"\s*+\[(?![^\n]*\][ \r]*\n\s*\[)")
 """One list over any number of lines, as opposed to a list on each."""
 _TENSORBOARD_ROWS = re.compile(r"\s*+\[\s*+\[\s*+\d{9}")
 _SAMPLE = 8192
-_MAX_COLUMNS = 8
 
 
 def runs_of_values(values: list[Any] | Floats, file_name: str, reading: Reading) -> list[Run]:
-    """`values` are numbers, or short rows of numbers, of which the first may be a step."""
+    """`values` are numbers, or rows of numbers."""
     named = metric_file(file_name)
-    if not named and not reading.format:
+    name = named.metric if named else PurePosixPath(file_name).stem
+    grid = grid_of(name, values)
+    if not grid:
+        raise NoMetricsError("rows of values that make no curves. Save them as CSV, with a header.")
+    longest = max(grid.curves.values(), key=len)
+    if len(longest) < 2:
+        raise NoMetricsError("a single number")
+    if len(grid.curves) == 1 and len(longest) > 2 and are_whole(longest) and _is_even(longest):
+        raise NoMetricsError("a counter with no values beside it")
+    # A score or an error may be each sample's, and a log may be of anything.
+    is_sure = reading.format or (named and may_be_metrics([name, name.removesuffix("s")]))
+    if not is_sure and not (names_a_log(file_name) and any(map(is_a_curve, grid.curves.values()))):
         raise NoMetricsError(
             f"numbers with no name. If they are a metric, name the file after it (loss), or give --from {TABLE.name}."
         )
-    name = named.metric if named else PurePosixPath(file_name).stem
-    try:
-        table = np.array(values, np.float64)
-    except ValueError, TypeError, OverflowError:
-        raise NoMetricsError("values that are no row of numbers. Save them as CSV, with a header.") from None
-    table = table.reshape(-1, 1) if table.size in table.shape else table
-    if table.ndim == 2 and len(table) <= _MAX_COLUMNS < table.shape[1]:  # a few curves, one below the other
-        table = table.T
-    if len(table) < 2:
-        raise NoMetricsError("a single number")
-    if table.ndim > 2 or not 0 < table.shape[1] <= min(_MAX_COLUMNS, len(table)):
-        raise NoMetricsError("several columns of numbers with no names. Put a header above them.")
-    if len(table) > 2 and table.shape[1] == 1 and _counts(table[:, 0]) and _is_even(table[:, 0]):
-        raise NoMetricsError("a counter with no values beside it")
-    steps = {STEP: table[:, 0]} if table.shape[1] > 1 and _counts(table[:, 0]) else {}
-    columns = table.T[len(steps) :]
     log = Log(TABLE, reading)
-    if len(columns) == 1:
-        log.add_many(len(table), steps | {name: columns[0]})
-    else:
-        log.add_many(len(table), steps | {f"{name}/{place}": column for place, column in enumerate(columns)})
-        log.warnings.append(f"the columns have no names, so they are {name}/0 and so on; a header would name them")
+    fields = grid.curves | ({} if grid.steps is None else {STEP: grid.steps})
+    log.add_many(len(longest), fields, {name: np.arange(len(curve)) for name, curve in fields.items()})
+    if grid.warning or not (named or reading.format):
+        log.warnings.append(grid.warning or f"the numbers have no name, so they are called {name} after the file")
     return log.runs()
-
-
-def _counts(column: Floats) -> bool:
-    return bool(
-        np.isfinite(column).all() and (column == np.floor(column)).all() and (np.diff(column) > 0).mean() >= 0.75
-    )
 
 
 class BareValues(WholeText):
@@ -93,12 +83,12 @@ class BareValues(WholeText):
 def bare_values_parser(head: str, file_name: str, reading: Reading) -> BareValues | None:
     """A parser if the text is numbers, and the file's name, or a word above them, says of what."""
     header = _HEADER.match(head)
-    if header and not metric_file(file_name):
-        file_name = f"{header[1]}.txt".replace("/", "_")
-    if not (metric_file(file_name) or reading.format == TABLE.name) or _TENSORBOARD_ROWS.match(head):
+    if header and not metric_file(file_name) and metric_file(called := f"{header[1]}.txt".replace("/", "_")):
+        file_name = called
+    if not (names_a_log(file_name) or reading.format == TABLE.name) or _TENSORBOARD_ROWS.match(head):
         return None
     rows, others = _rows(head[:_SAMPLE].rstrip("eE+-"))
-    if len(rows) < max(2 * len(others), 1):
+    if len(rows) < max(2 * len(others), 1) or (len(others) > 1 and not (metric_file(file_name) or reading.format)):
         return None
     if rows.shape[1] > 1 and find_layout(head):  # the columns have names after all
         return None

@@ -2,14 +2,16 @@
 
 import re
 import string
+from pathlib import Path
 
 from trainlog_export.errors import NoMetricsError
-from trainlog_export.files import File
+from trainlog_export.files import HEAD_BYTES, File
+from trainlog_export.model import Run
 from trainlog_export.source import Reading
 from trainlog_export.writing import is_report
 
 from .dialect import names, plugin_dialects
-from .file_names import metric_file
+from .file_names import names_a_log
 from .parser import Parser
 from .words import MEASURES
 
@@ -57,9 +59,13 @@ def choose_parser(head: str, file: File, reading: Reading) -> tuple[Parser, str]
             raise
         reason = str(doubt)
     try:
-        if parser := _table(head, reading):
+        if parser := _table(head, file, reading):
             return parser, reason
     except NoMetricsError as doubt:
+        from .table.shapes import is_all_table
+
+        if is_all_table(head) and not (reading.patterns or _named_lists(head, file, reading)):
+            raise
         reason = str(doubt)
     if lists := _named_lists(head, file, reading):
         return lists, reason
@@ -70,6 +76,17 @@ def choose_parser(head: str, file: File, reading: Reading) -> tuple[Parser, str]
     return console_parser(head, file, reading), reason
 
 
+def runs_in_text(text: str, file_name: str, reading: Reading) -> list[Run]:
+    """What a file of this name and text would give."""
+    head = text[: text.find("\n", 4 * HEAD_BYTES) + 1 or None]
+    parser, reason = choose_parser(head, File(Path(file_name), len(text), 0), reading)
+    parser.feed(text)
+    parser.finish()
+    if runs := parser.runs():
+        return runs
+    raise NoMetricsError(reason)
+
+
 def _may_hold_metrics(text: str, file_name: str, reading: Reading) -> bool:
     """A quick look that spares the readers most of a dataset's small files."""
     if reading.format or reading.patterns or reading.step_key or reading.epoch_key or plugin_dialects():
@@ -77,8 +94,7 @@ def _may_hold_metrics(text: str, file_name: str, reading: Reading) -> bool:
     text = text.lower()
     if not (text.lstrip().startswith("{") or any(map(text.__contains__, string.digits))):
         return False
-    is_named_so = "history" in file_name or metric_file(file_name)
-    return bool(is_named_so or _STEM.search(text)) or not _WORDS.isdisjoint(_WORD.findall(text))
+    return names_a_log(file_name) or bool(_STEM.search(text)) or not _WORDS.isdisjoint(_WORD.findall(text))
 
 
 def _bare_values(head: str, file: File, reading: Reading) -> Parser | None:
@@ -97,10 +113,10 @@ def _json(head: str, file: File, reading: Reading) -> Parser | None:
     return json_parser(head, file, reading)
 
 
-def _table(head: str, reading: Reading) -> Parser | None:
+def _table(head: str, file: File, reading: Reading) -> Parser | None:
     from .table.shapes import table_parser
 
-    return table_parser(head, reading)
+    return table_parser(head, file.name, reading)
 
 
 def _named_lists(head: str, file: File, reading: Reading) -> Parser | None:

@@ -9,6 +9,8 @@ from typing import Any, Literal
 
 from trainlog_export.model import LiveStyle, Run
 
+from .words import is_gauge, is_measure
+
 ENTRY_POINT_GROUP = "trainlog_export.dialects"
 
 # Where a reader finds one of these outside any named field, it passes the value under such a key.
@@ -30,6 +32,18 @@ RUN = "\0run "
 """In front of the name of a field whose labels may tell several runs apart."""
 LABEL = "\0label "
 """In front of the name of another text field with few values, which may tell several curves apart."""
+
+
+COUNTING = re.compile(
+    r"(?i)(?<![a-z])(?:n|num|total|cur)?(?:epoch|(?:time)?step|iter(?:ation)?|itr|update|batch|episode|round|frame)"
+    r"(?:e?s)?(?![a-z]|.?size)"
+)
+"""Finds the word in a name such as `n_iter` or `Epoch Number`."""
+
+
+def may_count(name: str, place: int) -> bool:
+    """Whether a field that no role lists is the step, should it rise like one. `place` counts from 0."""
+    return (place == 0 or bool(COUNTING.search(name))) and not is_measure(name) and not is_gauge(name)
 
 
 def names(text: str) -> tuple[str, ...]:

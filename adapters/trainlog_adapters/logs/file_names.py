@@ -15,7 +15,7 @@ ARRAYS = (".pkl", ".pickle", ".joblib", ".npy", ".npz", ".pt", ".pth")
 
 _ANY_MEASURE = re.compile(
     r"loss(?:es)?|accs?|accurac(?:y|ies)|rewards?|lrs?|ppl|perplexity|f1|auc|m?iou|dice"
-    r"|mse|rmse|mae|psnr|ssim|bleu|wer|cer|precision|recall"
+    r"|mse|rmse|mae|psnr|ssim|bleu|wer|cer|precision|recall|costs?|err(?:or)?s?|returns?|scores?"
 )
 _MEASURE = re.compile(rf"(?i)(?:{PHASE.pattern})?(?:{_ANY_MEASURE.pattern})")
 _QUALIFIER = re.compile(
@@ -23,10 +23,12 @@ _QUALIFIER = re.compile(
     r"|epochs?|episodes?|batch|steps?|iter|top[15]"
 )
 _FILLER = re.compile(r"(?i)hist(?:ory)?|logs?|curves?|values|list|records?|data|array|all")
+_RATE_AS_A_SETTING = re.compile(r"(?i)lr[-_ ](?=\d+(?:\.\d|e-))")
 _WORD_BREAK = re.compile(r"[-_. ]+|(?<=[a-z]{2})(?=[A-Z][a-z])")
-_HISTORY = re.compile(
-    r"(?i)hist(?!og)|metrics|curve|^evaluations|(?<![a-z])(?:logs?|(?:train(?:ing)?.?)stats|results)(?![a-z])"
+_LOG = re.compile(
+    r"(?i)hist(?!og)|curve|progress|(?<![a-z])(?:logs?|train(?:ing)?.?(?:stats|log))(?![a-z])|(?<![a-z])lr[-_=]?\d"
 )
+_RESULTS = re.compile(r"(?i)metrics|^evaluations|(?<![a-z])results(?![a-z])")
 _WEIGHTS = re.compile(r"(?i)model|ckpt|checkpoint|weights|best|\d\.\d")
 
 
@@ -46,11 +48,18 @@ def metric_file(file_name: str) -> MetricFile | None:
     stem = file_name[: len(file_name) - len(ending(file_name))]
     if not _ANY_MEASURE.search(stem.lower()):
         return None
+    stem = _RATE_AS_A_SETTING.sub("lr=", stem)
     words = [word for word in _WORD_BREAK.split(stem) if word and not _FILLER.fullmatch(word)]
     if not any(map(_MEASURE.fullmatch, words)):
         return None
     metric = [word for word in words if _MEASURE.fullmatch(word) or _QUALIFIER.fullmatch(word)]
     return MetricFile("_".join(word for word in words if word not in metric), "_".join(metric))
+
+
+def names_metric(key: str) -> bool:
+    """Whether a key or a sheet is named after a metric, and nothing else."""
+    named = metric_file(f"{key}.json".replace("/", "_"))
+    return named is not None and not named.run
 
 
 def group_of(file_name: str) -> str | None:
@@ -63,8 +72,13 @@ def group_of(file_name: str) -> str | None:
     return own and f"{own.run}{ending(file_name)}"
 
 
+def names_a_log(file_name: str) -> bool:
+    """Whether the name speaks for curves, where the names in the file do not."""
+    return bool(_LOG.search(file_name) or metric_file(file_name))
+
+
 def may_be_history(file_name: str) -> bool:
     """Whether the name is one that people give to saved curves, and not to weights or data."""
     if "history" in file_name.lower():
         return True
-    return bool(_HISTORY.search(file_name) or metric_file(file_name)) and not _WEIGHTS.search(file_name)
+    return bool(names_a_log(file_name) or _RESULTS.search(file_name)) and not _WEIGHTS.search(file_name)

@@ -43,6 +43,11 @@ def name_after_file(run: Run, file: File, group: Sequence[File]) -> None:
         ]
 
 
+def name_after_part(run: Run, part: str) -> None:
+    """For a sheet that is named after a metric or a phase."""
+    _rename(run, {name: _qualified(name, part) for name in run.metrics if name != "epoch"})
+
+
 def _qualified(column: str, metric: str) -> str:
     """The column `loss` of `val_loss.csv` is `val_loss`, and the column `train` of `acc.csv` is `acc/train`."""
     in_column, in_file = (set(re.findall(r"[a-z\d]+", name.lower())) for name in (column, metric))
@@ -65,7 +70,7 @@ def joined(runs: list[Run]) -> list[Run]:
     whole: dict[tuple[str, str, str], list[Run]] = {}
     apart = []
     for run in runs:
-        if run.format not in ("tensorboard_csv", "wandb_csv") and _starts_again(run):
+        if run.format not in ("tensorboard_csv", "wandb_csv") and starts_again(run):
             apart.append(run)  # several trainings, of which nothing says how they pair up with another file's
             continue
         # The records of different files have no order.
@@ -86,7 +91,7 @@ def joined(runs: list[Run]) -> list[Run]:
     return [run for others in whole.values() for run in others] + apart
 
 
-def _starts_again(run: Run) -> bool:
+def starts_again(run: Run) -> bool:
     return any((np.diff(series.step) < 0).any() for series in run.metrics.values())
 
 

@@ -8,19 +8,26 @@ from typing import Any
 import numpy as np
 
 from trainlog_export.errors import NoMetricsError
-from trainlog_export.model import Floats
+from trainlog_export.metric_names import is_loss
+from trainlog_export.model import Floats, Run
 from trainlog_export.source import Reading
 
-from .assemble.behaviour import ROWS_FOR_A_COURSE, has_a_course, is_constant, keeps_growing
+from .assemble.behaviour import (
+    are_whole,
+    has_a_course,
+    is_a_curve,
+    is_constant,
+    keeps_growing,
+    rises_in_steps,
+)
 from .assemble.cells import ABSENT, Field, long_form, parse_count
-from .dialect import Dialect, plain, playing, plugin_dialects
+from .dialect import COUNTING, Dialect, may_count, plain, playing, plugin_dialects
 from .dialects.frameworks import DIALECTS
+from .file_names import may_be_history, metric_file, names_a_log
 from .scalars import parse_number
+from .words import is_core_measure, is_measure
 
 SAMPLE_RECORDS = 200
-SETTING = re.compile(
-    r"batch.?size|epochs|max.?(steps|iters)|weight.?decay|optimi[sz]er|seed|config|model", re.IGNORECASE
-)
 
 _METRIC = re.compile(
     r"loss|accura|reward|perplex|learning.?rate|grad.?norm|entropy|fitness|precision|recall|损失|准确率"
@@ -28,12 +35,16 @@ _METRIC = re.compile(
     r"|train|val|valid|eval|return)(?![a-z])",
     re.IGNORECASE,
 )
-_OF_A_TRAINING = re.compile(r"(?i)episode.?reward|^(?:train|val)[a-z\d_]*[_/ ](?:acc|l[12]$|r?mse|mae|auc)")
-_TRAINING_LOSS = re.compile(r"(?i)train(?:ing)?.?loss")
+_OF_A_TRAINING = re.compile(
+    r"(?i)loss|episode.?reward|^(?:train|val)[a-z\d_]*[_/ ](?:acc|l[12]$|r?mse|mae|auc)|^(?:lr|acc(?:uracy)?)$"
+)
+_TRAINING_LOSS = re.compile(r"(?i)(?:train(?:ing)?|val(?:id(?:ation)?)?|(?<![a-z])[gd]).?loss")
+_SWEPT = re.compile(r"(?i)batch.?size|weight.?decay|dropout|hidden|layers")
 _TRAINING_COUNTER = re.compile(r"epoch|iter|itr|global|train|update|timestep|^_?step$")
-_TARGET = re.compile(r"(?i)label|target|class|is_?fraud|feature_?\d+")
+_TARGET = re.compile(r"(?i)label|target|class|is_?fraud|feature_?\d+|y.?true")
 _ROWS_FOR_A_STEP = 8
 _LONG_TEXT = 200
+_LIKE_DATA = "whose fields behave like a dataset's, not like curves"
 
 
 def dialects(kind: str) -> list[Dialect]:
@@ -41,15 +52,15 @@ def dialects(kind: str) -> list[Dialect]:
     return [dialect for dialect in (*plugin_dialects(), *DIALECTS) if dialect.kind == kind]
 
 
-def dialect_of(kind: str, fields: Sequence[Field], count: int, reading: Reading) -> Dialect:
+def dialect_of(kind: str, fields: Sequence[Field], count: int, file_name: str, reading: Reading) -> Dialect:
     """The dialect of a file's first `count` records. Raises `NoMetricsError` if they are not a log's."""
     header = [field.name for field in fields]
     if reading.format:
         return next(dialect for dialect in dialects(kind) if dialect.name == reading.format)
     dialect = _fitting(kind, tuple(header), plugin_dialects())
-    if not dialect.marks and not playing(filter(None, (reading.step_key, reading.epoch_key)), header):
+    if not playing(filter(None, (reading.step_key, reading.epoch_key)), header):
         what = "a table" if kind == "table" else "JSON"
-        if doubt := _doubt(_Sample(dialect, fields, count)):
+        if doubt := _doubt(_Sample(dialect, fields, count), file_name):
             raise NoMetricsError(f"{what} {doubt}. If it is a log, give --step-key, or --from {dialect.name}.")
     return dialect
 
@@ -69,55 +80,73 @@ def may_be_metrics(fields: Iterable[str]) -> bool:
     return any(_METRIC.search(name) or _TRAINING_COUNTER.search(plain(name)) for name in fields)
 
 
+def doubt_about(run: Run, file_name: str) -> str | None:
+    """A warning for a table that only behaves like a log: a simulation or a benchmark has steps too."""
+    if may_be_history(file_name) or any(_METRIC.search(name) or is_measure(name) for name in run.metrics):
+        return None
+    return "neither its name nor any field's is that of a training's log; if it is none, leave it out with --runs"
+
+
 class _Sample:
     """The first records of a file, with its fields sorted by what they seem to hold."""
 
     def __init__(self, dialect: Dialect, fields: Sequence[Field], count: int) -> None:
-        self.count = count
+        self.dialect, self.count = dialect, count
         self.values = values = {name: _present(cells) for name, _, cells in fields}
-        self.counters = playing((*dialect.step, *dialect.epoch, *dialect.batch), values)
-        self.counters = [name for name in self.counters if not _is_unix_epoch(name, values[name])]
         self.labels = playing(dialect.run, values)
-        described = [*self.counters, *self.labels, *playing((*dialect.clock, *dialect.elapsed, *dialect.phase), values)]
+        self.keys = list(long_form(list(values)))[:1]
+        counters = playing((*dialect.step, *dialect.epoch, *dialect.batch), values)
+        counters = [name for name in counters if not _is_unix_epoch(name, values[name])]
+        described = playing((*dialect.clock, *dialect.elapsed, *dialect.phase), values)
+        described += [*counters, *self.labels, *self.keys]
         self.rest = [name for name, cells in values.items() if cells and name not in described]
         self.numeric = [name for name in self.rest if _are_numbers(values[name][:8])]
-        self.metrics = [name for name in self.numeric if _METRIC.search(name)]
-        self.keys = list(long_form(list(values)))[:1]
-        self.metrics += [text for name in self.keys for text in self.distinct(name) if _METRIC.search(text)]
-        self.rest = [name for name in self.rest if name not in self.keys]
-        self.texts = [name for name in self.rest if name not in self.numeric]
+        self.texts = [name for name in self.rest if name not in self.numeric and isinstance(values[name][0], str)]
         self.free_text = [name for name in self.texts if len(self.distinct(name)) > max(count // 2, 2)]
+        self.metrics = [name for name in self.numeric if _METRIC.search(name)]
+        self.metrics += [text for name in self.keys for text in self.distinct(name) if _METRIC.search(text)]
+        self.has_loss = any(map(is_loss, self.metrics))
         may_repeat = bool(self.metrics or self.keys)
-        self.counting = [name for name in self.counters if _counts(values[name], may_repeat and name[-1] not in "sS")]
-        self.has_loss = any("loss" in name.lower() for name in self.metrics)
+        self.counting = [name for name in counters if _counts(values[name], may_repeat and name[-1] not in "sS")]
+        self.counting = self.counting or [name for name in self.numeric if COUNTING.search(name) and self.rises(name)]
+        self.idle = [name for name in counters if name not in self.counting]
 
     def distinct(self, name: str) -> set[str]:
         return set(map(str, self.values[name]))
 
     def numbers(self, name: str) -> Floats:
-        return np.array([parse_number(str(cell).replace(",", "")) for cell in self.values[name]], np.float64)
+        return np.array([parse_count(str(cell).replace(",", "")) for cell in self.values[name]], np.float64)
+
+    def rises(self, name: str) -> bool:
+        return rises_in_steps(self.numbers(name))
+
+    def goes_through(self, name: str) -> bool:
+        """Whether a counter has a new value in nearly every record, unlike the last epochs of several runs."""
+        return _counts(self.values[name], False) and len(self.distinct(name)) > max(0.8 * self.count, 2)
 
 
-def _doubt(sample: _Sample) -> str | None:
-    if _is_mostly_text(sample):
-        return "that is mostly text, like a dataset"
+def _doubt(sample: _Sample, file_name: str) -> str | None:
     if _has_a_record_for_each_run(sample):
         return "of results, with a record for each run"
+    if sample.dialect.marks:
+        return None
+    if _is_mostly_text(sample):
+        return "that is mostly text, like a dataset"
     if not sample.counting:
-        return None if _is_a_bare_history(sample) else "with no step or epoch that counts up"
+        return None if _is_a_bare_history(sample, file_name) else "with no step or epoch that counts up"
     if sample.count == 1:
         return None if any(plain(name) != "lr" for name in sample.metrics) else "with one record"
     if sample.metrics:
-        return None
-    if (
-        sample.free_text
-        or not sample.numeric
-        or not any(_TRAINING_COUNTER.search(plain(name)) for name in sample.counting)
-    ):
+        return _LIKE_DATA if _is_one_episode(sample) else None
+    if sample.free_text or not sample.numeric or not _counts_a_training(sample, file_name):
         return "with no field named like a metric"
-    return (
-        None if sample.keys or _behaves_like_curves(sample) else "whose fields behave like a dataset's, not like curves"
-    )
+    return None if sample.keys or _behaves_like_curves(sample) else _LIKE_DATA
+
+
+def _is_one_episode(sample: _Sample) -> bool:
+    """What an agent did and got at each step, with no count of episodes."""
+    has_actions = bool(playing(["action"], sample.rest))
+    return has_actions and not sample.has_loss and sample.counting == playing(["step"], sample.counting)
 
 
 def _is_mostly_text(sample: _Sample) -> bool:
@@ -130,30 +159,49 @@ def _is_mostly_text(sample: _Sample) -> bool:
 
 
 def _has_a_record_for_each_run(sample: _Sample) -> bool:
-    one_by_one = any(_counts(sample.values[name], False) and len(sample.distinct(name)) > 2 for name in sample.counting)
-    return (
-        sample.count > 1
-        and not one_by_one
-        and any(len(sample.distinct(name)) == sample.count for name in sample.labels)
-    )
+    """Whether a name or a setting tells the records apart, and no counter goes through them."""
+    first = list(sample.values)[:1]
+    names = [*sample.labels, *(name for name in first if name in sample.texts and sample.values[name][0][0].isalpha())]
+    if sample.count > 1 and any(len(sample.distinct(name)) == sample.count for name in names):
+        return not any(sample.goes_through(name) for name in sample.counting)
+    is_swept = any(_SWEPT.search(name) and len(sample.distinct(name)) > 1 for name in sample.numeric)
+    return is_swept and all(name[-1] in "sS" and not sample.goes_through(name) for name in sample.counting)
 
 
-def _is_a_bare_history(sample: _Sample) -> bool:
-    """Whether it has no counter, and little but metrics."""
-    is_other = sample.counters or sample.texts or any(SETTING.search(name) for name in sample.rest)
-    if is_other or sample.count < 2:
+def _is_a_bare_history(sample: _Sample, file_name: str) -> bool:
+    """With no named counter, it takes more of other evidence: its names, the file's, and how its values run."""
+    if (sample.count < 2 and "history" not in file_name.lower()) or any(map(_TARGET.fullmatch, sample.rest)):
         return False
-    if sample.has_loss:
-        return 2 * len(sample.metrics) > len(sample.rest) or any(
-            _TRAINING_LOSS.match(name) and sample.count >= ROWS_FOR_A_COURSE and has_a_course(sample.numbers(name))
-            for name in sample.numeric
-        )
-    return 2 * len(sample.metrics) >= len(sample.rest) and any(map(_OF_A_TRAINING.search, sample.metrics))
+    # A counter that does not count, or a text that keeps changing, belongs to a list of results.
+    if any(are_whole(sample.numbers(name)) and len(sample.distinct(name)) > 1 for name in sample.idle):
+        return False
+    if any(len(sample.distinct(name)) > 2 for name in sample.texts):
+        return False
+    numeric = [name for name in sample.numeric if name in sample.metrics or len(sample.distinct(name)) > 1]
+    first = [name for name in numeric[:1] if may_count(name, 0) and sample.rises(name)]
+    measures = [name for name in numeric if name in sample.metrics or is_measure(name)]
+    is_named_so, is_of_a_training = names_a_log(file_name), any(map(_OF_A_TRAINING.search, sample.metrics))
+    are_most = 2 * len(sample.metrics) + (not sample.has_loss) > len(numeric) - len(first)
+    if are_most and (sample.has_loss or (is_of_a_training and (is_named_so or not first))):
+        return True
+    if is_named_so:
+        candidates = [name for name in numeric if name not in first] if metric_file(file_name) else measures
+    else:
+        candidates = [name for name in measures if _TRAINING_LOSS.search(name) or (first and is_core_measure(name))]
+        candidates = candidates if sample.has_loss or not is_of_a_training else []
+    return any(is_a_curve(sample.numbers(name)) for name in candidates)
+
+
+def _counts_a_training(sample: _Sample, file_name: str) -> bool:
+    """A series has episodes too, and a season rounds. Those count a training only beside a score or the like."""
+    return any(_TRAINING_COUNTER.search(plain(name)) for name in sample.counting) or any(
+        is_measure(name) and (names_a_log(file_name) or is_a_curve(sample.numbers(name))) for name in sample.numeric
+    )
 
 
 def _behaves_like_curves(sample: _Sample) -> bool:
     """A dataset has a target to learn, many rows for a step, or rows that have nothing to do with each other."""
-    if any(_TARGET.fullmatch(name) for name in sample.rest):
+    if any(map(_TARGET.fullmatch, sample.rest)):
         return False
     if not sample.labels and all(
         _ROWS_FOR_A_STEP * len(sample.distinct(name)) < sample.count for name in sample.counting
@@ -178,7 +226,7 @@ def _present(cells: Iterable[Any]) -> list[Any]:
 def _is_number(cell: Any) -> bool:
     if isinstance(cell, str):
         return parse_number(cell.replace(",", "")) is not None
-    return isinstance(cell, int | float)
+    return isinstance(cell[0] if cell and isinstance(cell, list) else cell, int | float)
 
 
 def _counts(cells: Sequence[Any], repeats: bool) -> bool:

@@ -1,13 +1,11 @@
 """A history as nothing but names, each with its list of numbers: `str(history)`, `loss: [...]`, or a row a metric."""
 
 import re
-from dataclasses import replace
-from typing import Any
 
 from trainlog_export.model import Run
 from trainlog_export.source import Reading
 
-from .bare_values import WRAPPER, runs_of_values
+from .bare_values import WRAPPER
 from .file_names import metric_file
 from .json.document import runs_in
 from .likeness import may_be_metrics
@@ -16,23 +14,13 @@ from .scalars import NUMBER
 
 _MIN_VALUES = 5
 """Fewer are more likely a value for each class or model."""
-_AROUND = r"[\s,;{}\[\]()'\"]"
+_AROUND = r"[\s,;{}\[\]()'\"\\]"
+_NUMBERING = re.compile(r"[,;\t]0(?:[,;\t]\d++)++(?=[\r\n])")
+"""The header that pandas writes above a row for each metric."""
 _LIST = re.compile(
-    rf"{_AROUND}*+(?P<name>[^\W\d][\w/.@-]*+(?: [^\W\d][\w/.@-]*+){{0,3}})['\"]? *+[:=]?"
+    rf"{_AROUND}*+(?P<name>[^\W\d][\w/.@-]*+(?: [^\W\d][\w/.@-]*+){{0,3}})\\?['\"]? *+[:=]?"
     rf"(?P<values>(?:{_AROUND}++{NUMBER}(?![\w.])){{{_MIN_VALUES},}}+)"
 )
-
-
-def runs_of_lists(lists: dict[str, Any], file_name: str, reading: Reading) -> list[Run]:
-    """In `losses.npz`, the lists `train` and `val` are two losses of a run, and `small` and `large` two runs."""
-    named = metric_file(file_name)
-    if not named or any(metric_file(f"{key}.txt".replace("/", "_")) for key in lists):
-        return runs_in(lists, reading)
-    if all((each := metric_file(f"{key}_loss.txt")) and not each.run for key in lists):
-        return runs_in({f"{named.metric}/{key}": values for key, values in lists.items()}, reading)
-    if may_be_metrics(lists):
-        return runs_in(lists, reading)
-    return [replace(run, name=key) for key in lists for run in runs_of_values(lists[key], file_name, reading)]
 
 
 class NamedLists(WholeText):
@@ -42,7 +30,7 @@ class NamedLists(WholeText):
 
     def runs(self) -> list[Run]:
         lists, rest = _lists_in(self.text)
-        runs = runs_of_lists(lists, self._file_name, self._reading)
+        runs = runs_in(lists, self._file_name, self._reading)
         if runs and rest:
             runs[0].warnings.append(f"what follows the lists is left out, from {rest[:40]!r}")
         return runs
@@ -59,7 +47,8 @@ def named_lists_parser(head: str, file_name: str, reading: Reading) -> NamedList
 
 def _lists_in(text: str) -> tuple[dict[str, list[float]], str]:
     """The lists that the text begins with, up to a name that comes again, and the text after them."""
-    text, at = WRAPPER.sub("", text), 0
+    text = WRAPPER.sub("", text)
+    at = numbering.end() if (numbering := _NUMBERING.match(text)) else 0
     lists: dict[str, list[float]] = {}
     while (found := _LIST.match(text, at)) and found["name"] not in lists:
         lists[found["name"]], at = list(map(float, re.findall(NUMBER, found["values"]))), found.end()

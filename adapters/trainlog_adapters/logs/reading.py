@@ -18,6 +18,7 @@ from .parser import Parser
 from .text import Text
 
 _MAYBE_PICKLES = ("", ".p", ".pk", ".dat")
+_GENERAL_FORMATS = ("table", "json_records")
 
 
 class _Parsing(NamedTuple):
@@ -39,6 +40,10 @@ def read_files(files: Sequence[File], reading: Reading) -> list[Run]:
             continue
         for run in own:
             name_after_file(run, file, files)
+            if run.format in _GENERAL_FORMATS and not (reading.format or reading.step_key or reading.epoch_key):
+                from .likeness import doubt_about
+
+                run.warnings += filter(None, [doubt_about(run, file.name)])
         runs += own
     if not runs:
         raise problems[0]

@@ -86,11 +86,15 @@ def further_writers(steps: Floats) -> Flags:
 
 
 def has_a_course(values: Floats) -> bool:
-    """Whether values follow on from each other, as a curve's do and the rows of a data set do not."""
-    values = values[np.isfinite(values)]
-    if len(values) < ROWS_FOR_A_COURSE or is_constant(values):
-        return len(values) < ROWS_FOR_A_COURSE
-    ranks = np.unique(values, return_inverse=True)[1]
-    with np.errstate(all="ignore"):
-        trend, memory = np.corrcoef(ranks, np.arange(len(ranks)))[0, 1], np.corrcoef(ranks[1:], ranks[:-1])[0, 1]
-    return bool(max(abs(trend), memory) > 3 / np.sqrt(len(ranks)))
+    """Whether values may follow on from each other, as a curve's do and the rows of a data set do not."""
+    return int(np.isfinite(values).sum()) < ROWS_FOR_A_COURSE or is_a_curve(values)
+
+
+@np.errstate(all="ignore")
+def is_a_curve(values: Floats) -> bool:
+    """Whether they are seen to do so. A few values show it only by a clear trend."""
+    ranks = np.unique(values[np.isfinite(values)], return_inverse=True)[1]
+    if len(ranks) <= ENOUGH_ROWS or not ranks.any():
+        return False
+    trend, memory = np.corrcoef(ranks, np.arange(len(ranks)))[0, 1], np.corrcoef(ranks[1:], ranks[:-1])[0, 1]
+    return bool(max(abs(trend), memory) > min(3 / np.sqrt(len(ranks)), 0.7))

@@ -90,7 +90,7 @@ class Cells:
             elif role == "phase":
                 labels = self._labels(values, lambda text: text if EVALUATION.search(text) else "")
                 phases[rows] = np.where(phases[rows], phases[rows], labels)
-                columns |= {} if labels.any() else self._as_label(name, rows, values)
+                columns |= self._as_label(name, rows[labels == 0], list(compress(values, labels == 0)))
             elif role == "time":
                 columns[key] = self._read(rows, values, self._time, name)
                 if any(isinstance(value, str) and _DAY_AND_MONTH.match(value) for value in values):
@@ -118,6 +118,7 @@ class Cells:
     def _left_behind(self, runs: list[Run]) -> Iterator[str]:
         in_names = {part for run in runs for name in run.metrics for part in (name, *name.split("/"))}
         read = {*self.keys, *in_names, *(name for run in runs for name in run.step_from.split(" and "))}
+        in_names |= {part for run in runs for part in (run.name, *run.name.split("-")) if part}
         params, word = {name for run in runs for name in run.params}, "column" if self._all_text else "field"
         for name, first in self._first_values.items():
             names_metrics = name not in read and any(text in in_names or PHASE_WORD.fullmatch(text) for text in first)
@@ -138,7 +139,10 @@ class Cells:
             all(isinstance(value, str) and len(value) < _LONGEST_LABEL for value in values)
             and len(set(values)) <= _MAX_LABELS
         )
-        return {LABEL + name: Column(rows, self._labels(values, lambda text: text))} if few else {}
+        if not few:
+            return {}
+        self._first_values[name].update(values)
+        return {LABEL + name: Column(rows, self._labels(values, lambda text: text))}
 
     def _count_names(self, labels: Floats) -> None:
         self._names.update(np.unique(labels).tolist())

@@ -29,6 +29,13 @@ def starts_again_each_epoch(counter: Floats, epochs: Floats) -> bool | None:
     return bool((np.diff(counter)[next_epoch] <= 0).mean() > 0.5)
 
 
+def encloses(outer: Floats, inner: Floats) -> bool:
+    """Whether one counter stands still while the other runs, as a round does over its local epochs."""
+    known = ~np.isnan(outer) & ~np.isnan(inner)
+    moves, inner_moves = np.diff(outer[known]), np.diff(inner[known])
+    return bool((inner_moves[moves > 0] < 0).any()) and not moves[inner_moves > 0].any()
+
+
 def counted_on(batches: Floats, epochs: Floats, lengths: Floats) -> Floats:
     """Steps from a counter that starts again with each epoch. An epoch of unknown length ends with its last record.
 

@@ -31,7 +31,8 @@ def assemble(sheet: Sheet, unfinished: str | None) -> Run | None:
 
     # Another counter is a curve only if it tells something that the step does not.
     idle = playing(dialect.batch, counters) + [name for name in counters if _is_the_step(sheet.fields.get(name), steps)]
-    metrics = writers.apart(sheet, sheet.phases_apart(sheet.metrics(without=idle)), steps.values, run)
+    counted = ~np.isnan(epochs) if epochs is not None and steps.source == "epoch" else steps.stated
+    metrics = writers.apart(sheet, sheet.phases_apart(sheet.metrics(without=idle)), steps.values, counted, run)
     if not metrics:
         return None
     if unfinished is not None:

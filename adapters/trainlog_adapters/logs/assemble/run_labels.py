@@ -8,7 +8,7 @@ import numpy as np
 
 from trainlog_export.model import Ints
 
-from ..dialect import RUN, playing
+from ..dialect import LABEL, RUN, playing
 from .behaviour import is_constant
 from .columns import Column, carried_on
 from .sheet import Sheet
@@ -49,19 +49,17 @@ def constant_labels(sheet: Sheet) -> dict[str, Any]:
 def _run_numbers(sheet: Sheet) -> tuple[Ints, dict[str, Ints]]:
     """The run of each record, and the labels of the fields that tell it."""
     runs, telling = np.zeros(sheet.count, np.int64), {}
-    for name in [name for name in sheet.fields if name.startswith(RUN)]:
+    counters = playing((sheet.reading.step_key or "step", *sheet.dialect.step, *sheet.dialect.epoch), sheet.fields)
+    for name in [name for kind in (RUN, LABEL) for name in sheet.fields if name.startswith(kind)]:
         column = sheet.fields[name].where(sheet.fields[name].values > 0)
         if not len(column.rows) or not np.ptp(column.values):
             continue
         codes = carried_on(column.spread(sheet.count), column.values[0]).astype(np.int64)
         finer = np.unique(runs * len(sheet.labels) + codes, return_inverse=True)[1]
-        # A new label in most records, or one that changes as the steps go on, belongs to one run.
-        if runs.max() < finer.max() < sheet.count // 2 and not _goes_on(sheet, np.diff(codes) != 0):
-            runs, telling[name.removeprefix(RUN)] = finer, codes
+        moves = np.diff(carried_on(sheet.spread(next(iter(counters), None))))[np.diff(codes) != 0]
+        # A new label in most records, or one that changes as the steps go on, belongs to one run. A text under any
+        # other name tells runs apart only if the steps go back wherever it changes.
+        parts_runs = not (moves > 0).all() if name.startswith(RUN) else (moves < 0).all()
+        if parts_runs and runs.max() < finer.max() < sheet.count // 2:
+            runs, telling[name.partition(" ")[2]] = finer, codes
     return runs, telling
-
-
-def _goes_on(sheet: Sheet, at: np.ndarray) -> bool:
-    """Whether the counter rises at each of these places."""
-    counters = playing((sheet.reading.step_key or "step", *sheet.dialect.step, *sheet.dialect.epoch), sheet.fields)
-    return bool(counters) and bool((np.diff(carried_on(sheet.spread(counters[0])))[at] > 0).all())

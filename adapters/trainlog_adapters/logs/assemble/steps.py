@@ -7,11 +7,14 @@ import numpy as np
 from trainlog_export.errors import SourceError
 from trainlog_export.model import Floats
 
-from ..dialect import BATCH, BATCHES, STEP, Dialect, playing
-from . import counters
-from .behaviour import MAX_STEP, are_whole, keeps_growing
-from .columns import Flags, carried_on
+from ..dialect import BATCH, BATCHES, STEP, Dialect, may_count, playing
+from . import counters, writers
+from .behaviour import MAX_STEP, are_whole, keeps_growing, rises_in_steps
+from .columns import Flags, carried_on, known_columns
 from .sheet import Sheet
+
+_FEW_LABELS = 20
+"""A number with more values within an epoch counts its batches."""
 
 
 class Steps(NamedTuple):
@@ -27,11 +30,26 @@ def take_steps(sheet: Sheet, epochs: Floats, training: Flags) -> Steps:
         return _take_counter(sheet, name, epochs, training)
     if not np.isnan(epochs).all() and _can_serve(sheet, epochs):
         return Steps(counters.filled(epochs), training, "epoch")
+    if name := _unlisted_counter(sheet, training):
+        return _take_counter(sheet, name, epochs, training)
     return Steps(counters.record_numbers(training, epochs), training, "record number")
 
 
 def _can_serve(sheet: Sheet, counter: Floats) -> bool:
-    return counters.can_serve(counters.filled(counter), sheet.phases_apart(sheet.metrics()).values())
+    counter, metrics = counters.filled(counter), sheet.phases_apart(sheet.metrics())
+    return counters.can_serve(counter, metrics.values()) or (
+        are_whole(counter) and bool(writers.label_in_turns(sheet, metrics, counter, _FEW_LABELS))
+    )
+
+
+def _unlisted_counter(sheet: Sheet, training: Flags) -> str | None:
+    """A field that rises in steps, if it is the first or has a word of counting in its name."""
+    metrics = sheet.metrics() if sheet.dialect.kind != "console" and sheet.dialect.step == Dialect.step else {}
+    for place, (name, column) in enumerate(metrics.items()):
+        is_everywhere = len(metrics) > 1 and len(column.rows) >= np.count_nonzero(training)
+        if is_everywhere and may_count(name, place) and rises_in_steps(column.values):
+            return name
+    return None
 
 
 def _batch_fields(sheet: Sheet) -> list[str]:
@@ -74,7 +92,12 @@ def _take_counter(sheet: Sheet, name: str, epochs: Floats, training: Flags) -> S
     if np.isnan(epochs).all() and (episodes := playing(("episode", "round"), sheet.fields)):
         period, periods = episodes[0], carried_on(sheet.spread(episodes[0]))
     again = counters.starts_again_each_epoch(own, periods)
-    if not np.isnan(own).all() and (again or (is_batch and (again is None or name == BATCH))):
+    if counters.encloses(own, periods):
+        if period == "epoch" and are_whole(inner := counters.filled(periods)):
+            sheet.fields |= known_columns({source: counter})
+            counter = counters.counted_on(inner, counters.filled(counter), sheet.spread(None))
+            source = f"{source} and epoch"
+    elif not np.isnan(own).all() and (again or (is_batch and (again is None or name == BATCH))):
         if np.isnan(periods).all():
             periods = np.cumsum(np.diff(carried_on(own), prepend=np.nan) < 0).astype(np.float64)
         else:

@@ -4,11 +4,11 @@ import re
 
 import numpy as np
 
-from trainlog_export.model import Floats, Run
+from trainlog_export.model import Floats, Ints, Run
 
-from ..dialect import LABEL, Dialect
+from ..dialect import COUNTING, LABEL, Dialect
 from .behaviour import are_whole, further_writers, takes_turns
-from .columns import Column, carried_on
+from .columns import Column, Flags, carried_on
 from .sheet import Sheet
 
 FURTHER_RANKS = "values of further ranks"
@@ -16,33 +16,70 @@ _PROCESS = re.compile(r"(?i)(?<![a-z])(?:rank|gpu|device|worker|host(?:name)?|no
 _MAX_LABELS = 200
 
 
-def apart(sheet: Sheet, metrics: dict[str, Column], steps: Floats, run: Run) -> dict[str, Column]:
+def apart(sheet: Sheet, metrics: dict[str, Column], steps: Floats, stated: Flags, run: Run) -> dict[str, Column]:
     """The first process speaks for all. Any other label that takes turns goes in front of the metrics' names."""
     if sheet.dialect.kind == "console" or not metrics:
         return metrics
-    longest = max(metrics.values(), key=lambda column: len(column.rows))
-    if (np.diff(steps[longest.rows]) > 0).all():
+    longest = _longest(metrics)
+    if (np.diff(steps[longest]) > 0).all():
         return metrics
-    for field, column in _labels(sheet, metrics).items():
-        label = column.spread(sheet.count)
-        if np.isnan(label[longest.rows]).any() or not takes_turns(label[longest.rows], steps[longest.rows]):
-            continue
+    if field := label_in_turns(sheet, metrics, steps, _MAX_LABELS):
+        label = sheet.spread(field)
         metrics = {name: each for name, each in metrics.items() if name != field}
         if _PROCESS.search(field):
-            return _without(metrics, (label != label[longest.rows[0]]) & ~np.isnan(label), run)
-        return _by_label(sheet, metrics, field, carried_on(label, label[longest.rows[0]]))
+            return _without(metrics, (label != label[longest[0]]) & ~np.isnan(label), run)
+        return _by_label(sheet, metrics, field, carried_on(label, label[longest[0]]))
     further = np.zeros(sheet.count, bool)
-    further[longest.rows] = further_writers(steps[longest.rows])
-    return _without(metrics, further, run)
+    further[longest] = further_writers(steps[longest])
+    return _without(metrics, further, run) if further.any() else _summaries_apart(sheet, metrics, steps, stated)
 
 
-def _labels(sheet: Sheet, metrics: dict[str, Column]) -> dict[str, Column]:
-    """A framework's own columns are known to be metrics."""
-    if sheet.dialect.marks or sheet.dialect.step != Dialect.step:
-        return {}
-    whole = {name: column for name, column in metrics.items() if len(metrics) > 1 and are_whole(column.values)}
-    texts = {name: column for name, column in sheet.fields.items() if name.startswith(LABEL)}
-    return {name: column for name, column in (texts | whole).items() if len(np.unique(column.values)) <= _MAX_LABELS}
+def label_in_turns(sheet: Sheet, metrics: dict[str, Column], steps: Floats, most: int) -> str | None:
+    """The field that tells apart the records of one step: a text, or a whole number with up to `most` values."""
+    if sheet.dialect.kind == "console" or not metrics:
+        return None
+    fields = _text_labels(sheet)
+    if sheet.dialect.step == Dialect.step and len(metrics) > 1:  # else the columns are known to be metrics
+        whole = [name for name, column in metrics.items() if name in sheet.fields and are_whole(column.values)]
+        fields += [name for name in whole if not COUNTING.search(name) and len(np.unique(metrics[name].values)) <= most]
+    rows = _longest(metrics)
+    for field in fields:
+        label = sheet.spread(field)[rows]
+        if not np.isnan(label).any() and takes_turns(label, steps[rows]):
+            return field
+    return None
+
+
+def _longest(metrics: dict[str, Column]) -> Ints:
+    return max((column.rows for column in metrics.values()), key=len)
+
+
+def _text_labels(sheet: Sheet) -> list[str]:
+    return [name for name in sheet.fields if name.startswith(LABEL)]
+
+
+def _summaries_apart(sheet: Sheet, metrics: dict[str, Column], steps: Floats, stated: Flags) -> dict[str, Column]:
+    """An epoch's mean may have the name of each step's value. A label tells its records, or their lack of a step."""
+    kinds = [(sheet.codes(field), sheet.labels) for field in _text_labels(sheet)]
+    if sheet.dialect.step == Dialect.step:
+        kinds.append(((~stated).astype(np.int64), ["", "summary"]))
+    found = {}
+    for name, column in metrics.items():
+        found[name] = column
+        for codes, texts in kinds if (shared := _repeats(steps[column.rows])) else ():
+            parts = sorted(column.grouped(codes), key=lambda each: -len(each[1].rows))
+            others = {f"{texts[code] or 'other'}/{name}": part for code, part in parts[1:]}
+            usual = parts[0][1]
+            rest = len(column.rows) - len(usual.rows)
+            is_apart = not _repeats(steps[usual.rows]) and rest <= 2 * shared and 2 * rest < len(usual.rows)
+            if is_apart and others.keys().isdisjoint(metrics):
+                found |= {name: usual, **others}
+                break
+    return found
+
+
+def _repeats(steps: Floats) -> int:
+    return int(np.count_nonzero(np.diff(steps) == 0))
 
 
 def _without(metrics: dict[str, Column], further: np.ndarray, run: Run) -> dict[str, Column]:

@@ -11,7 +11,6 @@ from trainlog_export.model import Ints
 
 from ..assemble.cells import Field
 from ..dialect import BATCHES
-from ..likeness import SETTING
 from .stream import MAX_DEPTH, too_deep
 
 MAX_LIST = 32
@@ -19,6 +18,9 @@ MAX_LIST = 32
 
 WRAPPERS = frozenset({"metrics", "scalars", "logs", "log", "data", "values", "stats", "results", "payload"})
 _SETTINGS = frozenset({"config", "cfg", "args", "hparams", "hyperparameters", "hyperparams", "params", "settings"})
+_SETTING = re.compile(
+    r"batch.?size|epochs|max.?(steps|iters)|weight.?decay|optimi[sz]er|seed|config|model", re.IGNORECASE
+)
 _ONE_SETTING = re.compile(
     r"(?i)(?!best|final|last|total|\w*(?:run|trained|completed)$)\w*?(?:batch.?size|epochs|max.?(?:steps|iters)"
     r"|weight.?decay|optimi[sz]er|seed|model|model.?name|dataset|lr|learning.?rate|dropout)"
@@ -38,7 +40,7 @@ def is_setting(name: str) -> bool:
 
 def is_settings(record: dict[str, Any]) -> bool:
     names = " ".join(record)
-    return bool(settings_in(record) or SETTING.search(names)) and not _PROGRESS.search(names)
+    return bool(settings_in(record) or _SETTING.search(names)) and not _PROGRESS.search(names)
 
 
 def fields_of(records: Sequence[dict[str, Any]], lists: bool = True) -> list[Field]:

@@ -3,19 +3,20 @@
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from itertools import accumulate, pairwise, zip_longest
+from itertools import accumulate, pairwise, starmap, zip_longest
 from typing import Any
 
-from trainlog_export.metric_names import is_loss
+from trainlog_export.metric_names import is_loss, is_validation
 from trainlog_export.values import flatten
 
 from ..assemble.cells import parse_count
 from ..dialect import playing
 from ..dialects.frameworks import JSON_RECORDS
-from ..file_names import PHASE, metric_file
+from ..file_names import PHASE, names_metric
+from ..grids import grid_of
 from ..likeness import SAMPLE_RECORDS, may_be_metrics
 from ..scalars import parse_number
-from ..words import EVALUATION
+from ..words import EVALUATION, is_core_measure, is_measure
 from .fields import WRAPPERS, settings_in
 
 Record = dict[str, Any]
@@ -23,6 +24,7 @@ Record = dict[str, Any]
 _MAX_DEPTH = 3
 _COUNTERS = (*JSON_RECORDS.step, *JSON_RECORDS.epoch)
 _BY_CLASS = re.compile(r"(?i)(?<![a-z])(?:class(?:es)?|labels?|confusion|matrix|cm|folds?)(?![a-z])|id2")
+_MAY_BE_BY_CLASS = re.compile(r"(?i)^(?:(?:test|final|best).?)?(?:precision|recall|f1|iou|dice|auc|ap|score)s?$")
 _COUNTER = re.compile(r"(?i)(?:(?:\w+[_/ ])?(?P<role>step|iter|epoch)(?:ation)?s?(?:_list)?|x)")
 _KEY_WITH_COUNT = re.compile(r"(?i)(?:(?:step|iter|epoch|ep|round|episode)(?:ation)?[-_ ]?)?\d{1,15}(?:\.0)?")
 _INDEX = "\0index"
@@ -34,8 +36,9 @@ _VALUES, _TIMES = ("values", "value", "y"), ("timestamps", "timestamp", "wall_ti
 class History:
     records: list[Record] = field(default_factory=list)
     single_values: dict[str, Any] = field(default_factory=dict)
-    unplaced: list[str] = field(default_factory=list)
+    unplaced: dict[str, Any] = field(default_factory=dict)
     """The lists whose steps are unknown."""
+    warnings: list[str] = field(default_factory=list)
 
 
 def history_in(document: dict[str, Any], depth: int = 0) -> History:
@@ -47,12 +50,13 @@ def history_in(document: dict[str, Any], depth: int = 0) -> History:
 
     parts = _Parts()
     parts.sort(document, "", depth)
-    history = History(single_values=parts.single_values, unplaced=parts.other_lists)
-    if parts.objects and not may_be_metrics([*parts.columns, *parts.curves]) and not parts.tables:
-        history.unplaced += [*parts.columns, *parts.curves]  # such as `seeds`, beside an object for each run
-    elif parts.tables:
+    history = History([], parts.single_values, parts.other_lists, parts.warnings)
+    if parts.tables and not parts.has_counted_table and any(starmap(is_curve, parts.columns.items())):
+        history.unplaced |= parts.tables  # such as a report by class
+        parts.tables = {}
+    if parts.tables or (parts.objects and not may_be_metrics([*parts.columns, *parts.curves])):
         history.records = _of_tables(parts.tables)
-        history.unplaced[:0] = [*parts.columns, *parts.curves]
+        history.unplaced = parts.columns | parts.curves | history.unplaced  # such as `seeds`, beside each run's object
     else:
         history.records = _in_step_order([*parts.curves.values(), *_by_length(parts.columns, history)])
     holds_runs = not history.records and depth < _MAX_DEPTH
@@ -63,21 +67,50 @@ def history_in(document: dict[str, Any], depth: int = 0) -> History:
                 each | {"run": f"{name}/{each['run']}" if "run" in each else name} for each in own.records
             ]
             history.single_values |= {f"{name}/{key}": value for key, value in own.single_values.items()}
-            history.unplaced += [f"{name}/{each}" for each in own.unplaced]
+            history.unplaced |= {f"{name}/{key}": value for key, value in own.unplaced.items()}
+            history.warnings += own.warnings
         elif _has_list(inner):
-            history.unplaced.append(name)
+            history.unplaced[name] = inner
         else:
             history.single_values[name] = inner
     return history
 
 
-def is_history(value: Any) -> bool:
-    """Whether it is an object of curves, as opposed to one record, which has a counter of its own."""
-    if not isinstance(value, dict):
+def is_history(value: Any, depth: int = 0) -> bool:
+    """Whether it is an object with curves somewhere in it, as opposed to one record, which has a counter of its own."""
+    if not isinstance(value, dict) or depth > _MAX_DEPTH:
         return False
-    counters = playing(_COUNTERS, [name for name in value if name != "epochs"])
-    curves = [name for name, each in value.items() if _is_column(each) and len(each) > 2 and _names_metric(name)]
-    return bool(curves) and all(isinstance(value[name], list) for name in counters)
+    if not all(isinstance(value[name], list) for name in playing(_COUNTERS, value.keys() - {"epochs"})):
+        return False
+    has_a_loss = any(is_loss(name) and isinstance(each, float) for name, each in value.items())
+    for name, each in value.items():
+        if _all_are(dict, each) and len(each) > 1 and playing(_COUNTERS, each[0]) and may_be_metrics(each[0]):
+            return True
+        # An epoch's record may list its learning rates, or a score for each class.
+        if is_curve(name, each) and len(each) > 2 and (is_loss(name) or not has_a_loss):
+            return True
+    return any(is_history(each, depth + 1) for each in value.values())
+
+
+def is_curve(name: str, value: Any) -> bool:
+    """Whether a list is a curve by its name alone, whatever its length. Other lists must be as long as a curve."""
+    return _is_column(value) and len(value) > 1 and _names_a_curve(name)
+
+
+def _names_a_curve(name: str) -> bool:
+    if _BY_CLASS.search(name) or _MAY_BE_BY_CLASS.search(name):
+        return False
+    return is_core_measure(name) or names_metric(name) or (is_measure(name) and is_validation(name))
+
+
+def names_of(experiments: list[Any]) -> list[str]:
+    """By the first field that tells them all apart. Empty texts if none does."""
+    fields = ("name", *JSON_RECORDS.run)
+    for key in playing(fields, experiments[0]) if len(experiments) > 1 and _all_are(dict, experiments) else ():
+        values = [each.get(key) for each in experiments]
+        if all(isinstance(each, str | int) for each in values) and len(set(values)) == len(values):
+            return [each if isinstance(each, str) else f"{key}-{each}" for each in values]
+    return [""] * len(experiments)
 
 
 class _Parts:
@@ -87,9 +120,11 @@ class _Parts:
         self.tables: dict[str, list[Record]] = {}
         self.curves: dict[str, list[Record]] = {}
         self.columns: dict[str, list[Any]] = {}
-        self.other_lists: list[str] = []
+        self.other_lists: dict[str, Any] = {}
         self.objects: dict[str, dict[str, Any]] = {}
         self.single_values: dict[str, Any] = {}
+        self.warnings: list[str] = []
+        self.has_counted_table = False
 
     def sort(self, document: dict[str, Any], prefix: str, depth: int) -> None:
         for key, value in document.items():
@@ -101,7 +136,8 @@ class _Parts:
             elif curve := _curve(name, value):
                 self.curves[name] = curve
             elif _all_are(dict, value) and all(map(is_history, value)):
-                self.objects |= {f"{name}-{number}": each for number, each in enumerate(value, 1)}
+                numbered = enumerate(zip(names_of(list(value)), value, strict=True), 1)
+                self.objects |= {own or f"{name}-{number}": each for number, (own, each) in numbered}
             elif _all_are(dict, value):
                 self._add_table(key, prefix, list(value))
             elif isinstance(value, dict) and _is_by_epoch(value) and _prefix(key, prefix) is not None:
@@ -109,14 +145,27 @@ class _Parts:
             elif isinstance(value, list) and (_is_column(value) or playing(JSON_RECORDS.clock, [key])):
                 self.columns[name] = value
             elif isinstance(value, list):
-                self.other_lists.append(name)
+                self._add_grid(name, value)
             elif depth < _MAX_DEPTH and (inner := _prefix(key, prefix)) is not None:
                 self.sort(value, prefix + inner, depth + 1)
             else:
                 self.objects[name] = value
 
+    def _add_grid(self, name: str, rows: list[Any]) -> None:
+        is_named_so = _names_a_curve(name) or PHASE.fullmatch(name)
+        if not (grid := grid_of(name, rows) if is_named_so and _all_are(list, rows) else None):
+            self.other_lists[name] = rows
+            return
+        columns = {own: curve.tolist() for own, curve in grid.curves.items()}
+        if grid.steps is None:
+            self.columns |= columns
+        else:
+            self.curves[name] = _zipped({"step": grid.steps.tolist(), **columns})
+        self.warnings += filter(None, [grid.warning])
+
     def _add_table(self, key: str, prefix: str, records: list[Record]) -> None:
         names = list(dict.fromkeys(name for record in records[:SAMPLE_RECORDS] for name in record))
+        self.has_counted_table |= bool(playing(_COUNTERS, names))
         if playing(_COUNTERS, names) or (may_be_metrics(names) and _prefix(key, prefix) is None):
             self.tables[prefix + key] = records
         elif (may_be_metrics(names) or _prefix(key, prefix) == "") and len(names) == len(
@@ -127,7 +176,7 @@ class _Parts:
         elif _prefix(key, prefix) == "":
             self.tables[prefix + key] = records
         else:
-            self.other_lists.append(prefix + key)
+            self.other_lists[prefix + key] = records
 
 
 def _of_tables(tables: dict[str, list[Record]]) -> list[Record]:
@@ -149,7 +198,8 @@ def _prefix(key: str, above: str) -> str | None:
         return ""
     if key.lower() in ("train", "training") and not above:
         return ""
-    return f"{key}/" if PHASE.fullmatch(key) or EVALUATION.search(key) or _names_metric(key) else None
+    groups_metrics = PHASE.fullmatch(key) or EVALUATION.search(key) or names_metric(key) or key.startswith("metrics")
+    return f"{key}/" if groups_metrics else None
 
 
 def _curve(name: str, value: list[Any] | dict[str, Any]) -> list[Record]:
@@ -164,7 +214,7 @@ def _curve(name: str, value: list[Any] | dict[str, Any]) -> list[Record]:
         if values and steps and _is_column(value[values[0]]):
             times = dict(zip(["timestamp"], map(value.get, playing(_TIMES, value)), strict=False))
             columns = {_role(steps[0]): value[steps[0]], **times, name: value[values[0]]}
-        elif _is_keyed_by_count(value) and not any(isinstance(each, list | dict) for each in value.values()):
+        elif is_keyed_by_count(value) and not any(isinstance(each, list | dict) for each in value.values()):
             columns = {_INDEX: list(map(parse_count, value)), name: list(value.values())}
     elif _all_are(list, value) and len(widths := set(map(len, value))) == 1 and _is_column(value[0]):
         parts = list(map(list, zip(*value, strict=True)))
@@ -183,10 +233,15 @@ def _by_length(columns: dict[str, list[Any]], history: History) -> list[list[Rec
     for name, values in columns.items():
         groups[len(values)][name] = values
     counted = {length: _with_counter(group) for length, group in groups.items()}
-    if not any(counted.values()):
-        return [_zipped(columns)] if columns else []
-    history.unplaced[:0] = [name for length, group in groups.items() if not counted[length] for name in group]
-    return [_zipped(group) for group in counted.values() if group]
+    if any(counted.values()):
+        found = [group for group in counted.values() if group]
+        placed = {name for length, group in groups.items() if counted[length] for name in group}
+    else:
+        lengths = {len(values) for name, values in columns.items() if is_curve(name, values)} or groups.keys()
+        placed = {name for name, values in columns.items() if len(values) in lengths}
+        found = [{name: values for name, values in columns.items() if name in placed}] if placed else []
+    history.unplaced = {name: values for name, values in columns.items() if name not in placed} | history.unplaced
+    return list(map(_zipped, found))
 
 
 def _with_counter(columns: dict[str, list[Any]]) -> dict[str, list[Any]] | None:
@@ -243,11 +298,6 @@ def _role(counter: str) -> str:
     return "epoch" if "epoch" in counter.lower() else "step"
 
 
-def _names_metric(key: str) -> bool:
-    named = metric_file(f"{key}.json".replace("/", "_"))
-    return named is not None and not named.run
-
-
 def _all_are(kind: type, values: Any) -> bool:
     return isinstance(values, list) and bool(values) and all(isinstance(each, kind) for each in values)
 
@@ -269,13 +319,13 @@ def _counts_up(values: list[Any]) -> bool:
     return whole and 2 * sum(earlier < later for earlier, later in pairwise(values)) >= len(values) - 1
 
 
-def _is_keyed_by_count(document: dict[str, Any]) -> bool:
+def is_keyed_by_count(document: dict[str, Any]) -> bool:
     return bool(document) and all(_KEY_WITH_COUNT.fullmatch(key) and parse_count(key) is not None for key in document)
 
 
 def _is_by_epoch(document: dict[str, Any]) -> bool:
     records = list(document.values())
-    if not _is_keyed_by_count(document) or not _all_are(dict, records):
+    if not is_keyed_by_count(document) or not _all_are(dict, records):
         return False
     if not may_be_metrics([*document, *flatten(records[0])]):  # such as timings by batch size
         return False

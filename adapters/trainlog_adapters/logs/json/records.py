@@ -119,7 +119,7 @@ def _is_tensorboard_row(value: Any) -> bool:
     return isinstance(value, list) and len(value) == 3 and isinstance(value[0], float) and 9e8 < value[0] < 4e9
 
 
-def parser_for(sample: list[Any], reading: Reading, opening: str | None = None) -> JsonRecords:
+def parser_for(sample: list[Any], file_name: str, reading: Reading, opening: str | None = None) -> JsonRecords:
     """The parser for a file that starts with these values. Raises `NoMetricsError` if they are not a log's."""
     records = as_records(sample[:SAMPLE_RECORDS])
     if not records:
@@ -127,7 +127,7 @@ def parser_for(sample: list[Any], reading: Reading, opening: str | None = None) 
     # The `epochs` and `steps` of a record of settings are no counters.
     logged = [record for record in records if not is_settings(record)] or records
     fields = fields_of(logged, lists=False)
-    dialect = dialect_of("json", fields, len(logged), reading)
+    dialect = dialect_of("json", fields, len(logged), file_name, reading)
     if dialect.prepare:
         prepared = [each for each in map(dialect.prepare, logged) if each and not is_settings(each)]
         fields = fields_of(prepared, lists=False)

@@ -9,9 +9,10 @@ from trainlog_export.source import Reading
 
 from ..dialects.hugging_face import TRAINER_STATE
 from ..dialects.openmmlab import MMCV, with_epoch_length
+from ..file_names import names_a_log
 from ..likeness import SAMPLE_RECORDS, is_allowed, may_be_metrics
 from ..parser import Parser
-from .document import JsonDocument
+from .document import JsonDocument, named_by_file
 from .history import history_in, is_history
 from .prefixed import Prefixed, line_prefix, without_prefix
 from .records import JsonRecords, parser_for
@@ -35,7 +36,7 @@ def json_parser(head: str, file: File, reading: Reading) -> Parser | None:
     head = _blanked(_TITLE, _blanked(_COMMENTS, head))
     if reading.format in (None, TRAINER_STATE.name) and (state := state_parser(head, reading)):
         return state
-    parser = _by_shape(head, reading) if is_allowed("json", reading) else None
+    parser = _by_shape(head, file.name, reading) if is_allowed("json", reading) else None
     if isinstance(parser, JsonRecords) and parser.log.dialect is MMCV:
         parser.log.dialect = with_epoch_length(file)
     return parser
@@ -50,45 +51,49 @@ def _blanked(lines: re.Pattern[str], head: str) -> str:
     return lines.sub(lambda found: re.sub(".", " ", found[0]), head)
 
 
-def _by_shape(head: str, reading: Reading) -> Parser | None:
+def _by_shape(head: str, file_name: str, reading: Reading) -> Parser | None:
     if array := _ARRAY.match(head):
         stream = JsonStream(array[0])
         sample = stream.feed(head[array.end() :])
         sample = sample or [whole_part(stream.rest)]
-        return JsonDocument(reading) if _are_histories(sample, reading) else parser_for(sample, reading, array[0])
+        return (
+            JsonDocument(file_name, reading)
+            if _are_histories(sample, file_name, reading)
+            else parser_for(sample, file_name, reading, array[0])
+        )
     if not _OBJECT.match(head) and 2 * len(_LINE_OF_JSON.findall(head)) <= head.count("\n"):
         return None
     stream = JsonStream()
     sample = stream.feed(head)
     if stream.other_lines > len(sample) and not reading.format:
         return None
-    if len(sample) > 1 and _are_histories(sample, reading):
-        return JsonDocument(reading)
+    if len(sample) > 1 and _are_histories(sample, file_name, reading):
+        return JsonDocument(file_name, reading)
     if len(sample) > 1 or (sample and stream.rest.startswith("{")):
-        return parser_for(sample, reading)
+        return parser_for(sample, file_name, reading)
 
     first = sample[0] if sample else whole_part(stream.rest)
     if not isinstance(first, dict):
         raise NoMetricsError("not valid JSON")
     if len(first) > _MANY_NAMES and all(isinstance(value, int) for value in first.values()):
         raise NoMetricsError("JSON with a whole number for each word, like a vocabulary")
-    history = history_in(first).records
+    history = history_in(named_by_file(first, file_name)).records
     # A long list fills the head, so the lists after it are still unknown.
-    if not sample and len(history) > SAMPLE_RECORDS and may_be_metrics(history[0]):
-        return JsonDocument(reading)
+    if not sample and (names_a_log(file_name) or (len(history) > SAMPLE_RECORDS and may_be_metrics(history[0]))):
+        return JsonDocument(file_name, reading)
     try:
-        parser_for(history, reading)
+        parser_for(history, file_name, reading)
     except NoMetricsError:
         # One object on many lines is a file of settings or of results; on one line it may be a log's first record.
         if "\n" in head.strip():
             raise
-        return parser_for([first], reading)
-    return JsonDocument(reading)
+        return parser_for([first], file_name, reading)
+    return JsonDocument(file_name, reading)
 
 
-def _are_histories(sample: list[Any], reading: Reading) -> bool:
+def _are_histories(sample: list[Any], file_name: str, reading: Reading) -> bool:
     """Whether each value is a whole training, such as a fold. Raises `NoMetricsError` for other parallel lists."""
     if len(sample) > _MANY_HISTORIES or not all(map(is_history, sample)):
         return False
-    parser_for(history_in(sample[0]).records, reading)
+    parser_for(history_in(sample[0]).records, file_name, reading)
     return True

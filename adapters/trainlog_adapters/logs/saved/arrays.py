@@ -1,6 +1,7 @@
 """Histories in pickles, `torch.save` files, `.npy` and `.npz`. Nothing in them is executed."""
 
 import io
+import re
 import warnings
 from statistics import fmean
 from tokenize import TokenError
@@ -15,7 +16,6 @@ from trainlog_export.source import Reading
 
 from ..bare_values import runs_of_values
 from ..json.document import runs_in
-from ..named_lists import runs_of_lists
 from .containers import unzipped, whole
 from .pickles import load_pickle, load_saved
 
@@ -31,16 +31,14 @@ def read_arrays(file: File, reading: Reading) -> list[Run]:
         raise NoMetricsError(f"cannot be read as a saved history: {error}") from error
     if isinstance(content, dict) and isinstance(content.get("history"), dict) and "params" in content:
         content = content["history"]  # Keras's callback, which holds the model too
-    if isinstance(content, dict) and content.keys() == {"arr_0"}:
-        content = content["arr_0"]
+    if isinstance(content, dict) and content and all(re.fullmatch(r"arr_\d+", key) for key in content):
+        content = list(content.values()) if len(content) > 1 else content.popitem()[1]
     if isinstance(content, dict) and content.keys() >= {"timesteps", *_SB3_EVALUATIONS}:
         content = {"timesteps": content["timesteps"]} | _means_of_episodes(content)
     if isinstance(content, list) and not any(isinstance(each, dict) for each in content):
         runs = runs_of_values(content, file.name, reading)
-    elif isinstance(content, dict) and all(isinstance(each, list) for each in content.values()):
-        runs = runs_of_lists(content, file.name, reading)
     else:
-        runs = runs_in(content, reading)
+        runs = runs_in(content, file.name, reading)
     if runs:
         return runs
     raise NoMetricsError("no list of numbers that is named like a metric was found in it")

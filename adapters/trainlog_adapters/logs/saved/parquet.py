@@ -25,21 +25,21 @@ def read_parquet(file: File, reading: Reading) -> list[Run]:
     try:
         if file.compression:
             with file.local() as path:
-                return _read(ParquetFile(path), reading)
+                return _read(ParquetFile(path), file.name, reading)
         with file.open() as stream:
-            return _read(ParquetFile(stream, buffer_size=2**20), reading)
+            return _read(ParquetFile(stream, buffer_size=2**20), file.name, reading)
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         raise NoMetricsError(f"cannot be read as Parquet ({error}). Look for a whole copy.") from error
 
 
-def _read(table: Any, reading: Reading) -> list[Run]:
+def _read(table: Any, file_name: str, reading: Reading) -> list[Run]:
     if not (reading.format or reading.step_key or reading.epoch_key) and _is_data(table.metadata):
         raise NoMetricsError("a table that looks like a dataset. If it is a log, name its step with --step-key.")
     first = next(table.iter_batches(SAMPLE_RECORDS, use_threads=False), None)
     if first is None:
         raise NoMetricsError("a table with no rows")
     sample = list(_fields(first))
-    log = Log(dialect_of("table", sample, first.num_rows, reading), reading)
+    log = Log(dialect_of("table", sample, first.num_rows, file_name, reading), reading)
     cells = Cells(log, [field.name for field in sample])
     for batch in table.iter_batches(max(_BATCH_CELLS // max(len(sample), 1), 1), use_threads=False):
         cells.add(batch.num_rows, _fields(batch))

@@ -130,7 +130,7 @@ class _Plain:
         if not isinstance(thing, _Thing):
             too_long = isinstance(thing, int) and thing.bit_length() > 1024
             return None if too_long or isinstance(thing, bytes | bytearray) else thing
-        if thing.maker == "list":
+        if thing.maker in ("list", "collections.deque"):
             return [self.of(item, depth + 1) for item in thing.items]
         if (array := self._array(thing, depth)) is not None:
             self._count(math.prod(length or 1 for length in array.shape), depth)

@@ -12,9 +12,10 @@ from trainlog_export.files import File
 from trainlog_export.model import Run
 from trainlog_export.source import Reading
 
-from ..file_names import metric_file
-from ..json.document import runs_in
-from ..table.shapes import runs_in_rows
+from ..detection import runs_in_text
+from ..file_names import PHASE, names_metric
+from ..groups import joined, name_after_part
+from ..table.shapes import as_csv
 from .containers import opened_zip, whole
 
 MAX_CELLS = 20_000_000
@@ -22,36 +23,32 @@ _LAST_CELL = re.compile(rb'<dimension ref="[A-Z]+\d+:([A-Z]{1,3})(\d{1,9})"')
 
 
 def read_sheets(file: File, reading: Reading) -> list[Run]:
+    """Sheets that are named after metrics or phases make one run. Others are a run each."""
     found: dict[str, list[Run]] = {}
     refused: dict[str, NoMetricsError] = {}
-    sheets = _sheets(whole(file))
-    if columns := _a_sheet_for_each_metric(sheets):
-        return runs_in(columns, reading)
-    for name, rows in sheets.items():
+    stem = PurePosixPath(file.name).stem
+    for sheet, text in _sheets(whole(file)).items():
         try:
-            found[name] = runs_in_rows(rows, reading)
+            called = sheet.replace("/", "_") if names_metric(sheet) else stem
+            found[sheet] = runs_in_text(text, f"{called}.csv", reading)
         except NoMetricsError as error:
-            refused[name] = error
+            refused[sheet] = error
     runs = [run for own in found.values() for run in own]
     if not runs:
         raise next(iter(refused.values()), NoMetricsError("no sheet with a metric in it"))
-    for name, own in found.items():
-        for run in own if len(found) > 1 else ():
-            run.name = "/".join(filter(None, (PurePosixPath(file.name).stem, name, run.name)))
-    runs[0].left_behind += [f"sheet {name!r} (not a log)" for name in refused]
-    return runs
+    runs[0].left_behind += [f"sheet {sheet!r} (not a log)" for sheet in refused]
+    are_parts = len(found) > 1 and all(names_metric(sheet) or PHASE.fullmatch(sheet) for sheet in found)
+    for sheet, own in found.items() if len(found) > 1 else ():
+        for run in own:
+            if are_parts:
+                name_after_part(run, sheet)
+            else:
+                run.name = "/".join(filter(None, (stem, sheet, run.name)))
+    return joined(runs) if are_parts else runs
 
 
-def _a_sheet_for_each_metric(sheets: dict[str, list[list[Any]]]) -> dict[str, list[float]]:
-    """Empty unless each sheet is named after a metric, and holds nothing but a column of numbers."""
-    for name, rows in sheets.items():
-        if not metric_file(f"{name}.xlsx") or not all(len(row) == 1 and type(row[0]) in (int, float) for row in rows):
-            return {}
-    return {name: [value for (value,) in rows] for name, rows in sheets.items()}
-
-
-def _sheets(content: bytes) -> dict[str, list[list[Any]]]:
-    """Those that are not empty."""
+def _sheets(content: bytes) -> dict[str, str]:
+    """Those that are not empty, as CSV."""
     try:
         if content.startswith(b"PK"):
             _check_size(content)
@@ -61,7 +58,7 @@ def _sheets(content: bytes) -> dict[str, list[list[Any]]]:
         raise
     except BaseException as error:  # a panic in the library's Rust code is no Exception
         raise NoMetricsError(f"cannot be read as a spreadsheet ({error}). Save it again, or as CSV.") from error
-    return {name: [list(map(_as_typed, row)) for row in rows] for name, rows in sheets.items() if rows}
+    return {name: as_csv(map(_as_typed, row) for row in rows) for name, rows in sheets.items() if rows}
 
 
 def _check_size(content: bytes) -> None:

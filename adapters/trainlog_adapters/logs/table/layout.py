@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, zip_longest
 
 from trainlog_export.errors import SourceError
 
@@ -47,10 +47,13 @@ def find_layout(head: str) -> Layout | None:
             # A row of units may stand between the names and the numbers.
             if below and not any(map(_is_number, below[0])) and _has_counter(header) and not _has_counter(below[0]):
                 below, end = below[1:], lines[place + 1][1]
-            if separator == " " and line[0] == " " and _have_an_index(below, header):
-                header = ["", *header]  # a printed data frame has no name above its index
+            if (line[0] == " " if separator == " " else not place) and _have_a_cell_more(below, header):
+                # R and pandas' printing put no name above the index. Else a script has come to log one value more.
+                is_index = all(row[0].isdigit() for row in below) and not _has_counter(header[:1])
+                header = ["", *header] if is_index else [*header, ""] if separator != " " else header
             if _are_rows_of(header, below, strictly=separator == " " or place > 0):
-                return Layout(separator, names_of(header), end)
+                above = next(iter(_rows(lines[place - 1][0], separator)), []) if place else []
+                return Layout(separator, names_of(_with_groups(header, above)), end)
     return None
 
 
@@ -125,8 +128,21 @@ def _row(line: str, separator: str) -> list[str]:
         return line.split(separator)
 
 
-def _have_an_index(rows: list[list[str]], header: list[str]) -> bool:
-    return bool(rows) and all(len(row) == len(header) + 1 and row[0].isdigit() for row in rows)
+def _have_a_cell_more(rows: list[list[str]], header: list[str]) -> bool:
+    return bool(rows) and all(len(row) == len(header) + 1 and _is_number(row[-1]) for row in rows)
+
+
+def _with_groups(header: list[str], above: list[str]) -> list[str]:
+    """Where names come twice, the row above tells them apart: `train` and `val`, each over `loss` and `acc`."""
+    named = [cell for cell in header if cell]
+    if len(set(named)) == len(named) or len(set(filter(None, above))) < 2 or len(above) > len(header):
+        return header
+    group, names = "", []
+    for over, cell in zip_longest(above, header, fillvalue=""):
+        group = over or group
+        names.append(f"{group}/{cell}" if group and cell else cell)
+    first = next((place for place, cell in enumerate(header) if _has_counter([cell])), None)
+    return [header[place] if place == first else name for place, name in enumerate(names)]
 
 
 def _has_counter(row: list[str]) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from trainlog_export.errors import SourceError
 from trainlog_export.model import Run
+from trainlog_export.secrets import text_without_secrets
 from trainlog_export.source import Reading
 
 from ..assemble.cells import ABSENT, Cells, Field, parse_count
@@ -42,6 +43,9 @@ class Table(Parser):
         self._to_skip = layout.body_at
         self._pending: list[str] = []
         self._unnamed: set[int] = set()
+        self._has_index = False
+        self._examples: dict[str, str] = {}
+        """Of each kind of row that is left out."""
         self._width = len(layout.header)
         """How many cells the last row had."""
 
@@ -84,6 +88,7 @@ class Table(Parser):
         runs = self._cells.runs()
         if runs:
             runs[0].left_behind += [f"column {place} (it has no name)" for place in sorted(self._unnamed)]
+            runs[0].left_behind += [f"{kind}, such as {row!r}" for kind, row in self._examples.items()]
         return runs
 
     def add(self, count: int, fields: list[Field]) -> None:
@@ -114,17 +119,27 @@ class Table(Parser):
             cell = row[place] if place < len(row) else ""
             if cell[:1].isdigit() and len(row) <= width:
                 records.append(row)
+                self._has_index = True
             elif self._starts_a_table(row, cell):
                 yield records
                 records, self._header = [], names_of(row)
                 width, counters = len(self._header), self._counters()
             elif any(row[width:]):
-                self.log.skipped["rows with more cells than the header"] += 1
-            elif counters and _is_text(cell):
-                self.log.skipped["rows with text for a step"] += 1
+                self._leave_out("rows with more cells than the header", row)
+            elif self._is_a_total(row, cell, bool(counters)):
+                self._leave_out("rows with text for a step", row)
             else:
                 records.append(row)
         yield records
+
+    def _is_a_total(self, row: list[str], counter: str, is_counted: bool) -> bool:
+        """Whether a word such as `Average` stands in the place of the step, or of the index if there is no step."""
+        in_index = not self._header[0] and _is_text(row[0])
+        return (_is_text(counter) or (in_index and not counter.strip())) if is_counted else in_index and self._has_index
+
+    def _leave_out(self, kind: str, row: list[str]) -> None:
+        self.log.skipped[kind] += 1
+        self._examples.setdefault(kind, text_without_secrets(self._layout.separator.join(row)[:500])[:60])
 
     def _starts_a_table(self, row: list[str], counter: str) -> bool:
         if not counter[:1].isalpha() or not is_header(row) or any(map(str.isdigit, row)):
