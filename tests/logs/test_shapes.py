@@ -129,3 +129,16 @@ def test_curves_with_no_name_of_a_training_come_with_a_warning():
     content = table("step,pressure", enumerate(FALLING))
     assert "neither its name nor any field's" in read_run(content, "a.csv").warnings[0]
     assert not read_run(content, "a.csv", step_key="step").warnings
+
+
+def test_tables_side_by_side_have_their_own_steps():
+    rows = "0,2.5,,0,3.5\n10,1.5,,50,2.5\n,,,100,1.5\n"
+    runs = read_runs(f"small,,,large,\nstep,loss,,step,loss\n{rows}", "a.csv")
+    assert [(run.name, steps(run)) for run in runs] == [("small", {"loss": [0, 10]}), ("large", {"loss": [0, 50, 100]})]
+    run = read_run(f"step,loss,,step,val_loss\n{rows}", "a.csv")
+    assert steps(run) == {"loss": [0, 10], "val_loss": [0, 50, 100]}
+
+
+def test_a_note_beside_a_bare_value_costs_no_point():
+    run = read_run('2.5,"first try, 3 layers"\n' + "1.5,\n" * 20, "loss.csv")
+    assert (len(run.metrics["loss"]), len(run.left_behind)) == (21, 1)

@@ -28,6 +28,7 @@ _ONLY_NUMBERS = re.compile(rf"(?:{_BETWEEN}++|{NUMBER}(?={_BETWEEN}))*+")
 WRAPPER = re.compile(r"(?:np\.float\d\d|tensor|array)(?=\()|, (?:device|grad_fn|dtype)=[^,)]++")
 _HEADER = re.compile(r"\A[\s#\"]*+([^\W\d](?: ?[\w/.-])*+) ?\"?[\r\n]")
 _FIRST_TWO_ROWS = re.compile(r"(?<![^\r\n])([\",]*+\d[^\r\n]*+)[\s,]++([^\r\n]++)")
+_NOTE = re.compile(r'[,;\t]"?[^\W\d]')
 _ROW_END = re.compile(r"[\])]\s*+,\s*+[\[(]")
 _NUMBER = re.compile(NUMBER)
 _LIST = re.compile(r"\s*+\[(?![^\n]*\][ \r]*\n\s*\[)")
@@ -75,7 +76,7 @@ class BareValues(WholeText):
         runs = runs_of_values(rows, self._file_name, self._reading)
         if runs and others:
             runs[0].left_behind.append(
-                f"lines that are not numbers like the rest ({len(others):,}): {others[0][:80]!r}"
+                f"lines, or their ends, that are not numbers like the rest ({len(others):,}): {others[0][:80]!r}"
             )
         return runs
 
@@ -87,8 +88,11 @@ def bare_values_parser(head: str, file_name: str, reading: Reading) -> BareValue
         file_name = called
     if not (names_a_log(file_name) or reading.format == TABLE.name) or _TENSORBOARD_ROWS.match(head):
         return None
-    rows, others = _rows(head[:_SAMPLE].rstrip("eE+-"))
-    if len(rows) < max(2 * len(others), 1) or (len(others) > 1 and not (metric_file(file_name) or reading.format)):
+    sample = head if len(head) <= _SAMPLE else head[: head.rfind("\n", 0, _SAMPLE) + 1 or _SAMPLE]
+    rows, others = _rows(sample.rstrip("eE+-"))
+    if len(rows) < max(2 * len(others), 1):
+        return None
+    if (others or "(" in sample) and not (metric_file(file_name) or reading.format):  # its words may name them
         return None
     if rows.shape[1] > 1 and find_layout(head):  # the columns have names after all
         return None
@@ -108,7 +112,14 @@ def _rows(text: str) -> tuple[Floats, list[str]]:
     rows = [_NUMBER.findall(line) if _ONLY_NUMBERS.fullmatch(line + " ") else [] for line in lines]
     usual = max(Counter(map(len, filter(None, rows))).most_common(1), default=(1, 0))[0]
     others = [line for line, row in zip(lines, rows, strict=True) if len(row) != usual]
+    if len(others) < len(rows) / 10:  # someone has typed a note into the next cell
+        rows = [row or _before_a_note(line) for line, row in zip(lines, rows, strict=True)]
     return np.array([row for row in rows if len(row) == usual], np.float64).reshape(-1, usual), others
+
+
+def _before_a_note(line: str) -> list[str]:
+    numbers = _NOTE.split(line, maxsplit=1)[0]
+    return _NUMBER.findall(numbers) if _ONLY_NUMBERS.fullmatch(numbers + " ") else []
 
 
 def _without_numbered_header(text: str) -> str:

@@ -11,7 +11,7 @@ from trainlog_export.files import File
 from trainlog_export.model import Run, Series
 
 from .dialect import playing
-from .file_names import PHASE, TENSORBOARD_NAME, metric_file
+from .file_names import PHASE, TENSORBOARD_NAME, metric_file, names_metric
 
 _TENSORBOARD_SAMPLE = 1000
 
@@ -43,9 +43,19 @@ def name_after_file(run: Run, file: File, group: Sequence[File]) -> None:
         ]
 
 
-def name_after_part(run: Run, part: str) -> None:
-    """For a sheet that is named after a metric or a phase."""
-    _rename(run, {name: _qualified(name, part) for name in run.metrics if name != "epoch"})
+def of_parts(parts: list[tuple[str, list[Run]]], prefix: str = "") -> list[Run]:
+    """Sheets or blocks of columns make one run if they are named after metrics or phases, and else a run each."""
+    runs = [run for _, own in parts for run in own]
+    if len(parts) < 2:
+        return runs
+    are_one = all(not title or names_metric(title) or PHASE.fullmatch(title) for title, _ in parts)
+    for title, own in parts:
+        for run in own if title else ():
+            if are_one:
+                _rename(run, {name: _qualified(name, title) for name in run.metrics if name != "epoch"})
+            else:
+                run.name = "/".join(filter(None, (prefix, title, run.name)))
+    return joined(runs) if are_one else runs
 
 
 def _qualified(column: str, metric: str) -> str:

@@ -13,8 +13,8 @@ from trainlog_export.model import Run
 from trainlog_export.source import Reading
 
 from ..detection import runs_in_text
-from ..file_names import PHASE, names_metric
-from ..groups import joined, name_after_part
+from ..file_names import names_metric
+from ..groups import of_parts
 from ..table.shapes import as_csv
 from .containers import opened_zip, whole
 
@@ -23,7 +23,6 @@ _LAST_CELL = re.compile(rb'<dimension ref="[A-Z]+\d+:([A-Z]{1,3})(\d{1,9})"')
 
 
 def read_sheets(file: File, reading: Reading) -> list[Run]:
-    """Sheets that are named after metrics or phases make one run. Others are a run each."""
     found: dict[str, list[Run]] = {}
     refused: dict[str, NoMetricsError] = {}
     stem = PurePosixPath(file.name).stem
@@ -37,14 +36,7 @@ def read_sheets(file: File, reading: Reading) -> list[Run]:
     if not runs:
         raise next(iter(refused.values()), NoMetricsError("no sheet with a metric in it"))
     runs[0].left_behind += [f"sheet {sheet!r} (not a log)" for sheet in refused]
-    are_parts = len(found) > 1 and all(names_metric(sheet) or PHASE.fullmatch(sheet) for sheet in found)
-    for sheet, own in found.items() if len(found) > 1 else ():
-        for run in own:
-            if are_parts:
-                name_after_part(run, sheet)
-            else:
-                run.name = "/".join(filter(None, (stem, sheet, run.name)))
-    return joined(runs) if are_parts else runs
+    return of_parts(list(found.items()), stem)
 
 
 def _sheets(content: bytes) -> dict[str, str]:

@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice, zip_longest
+from itertools import islice, pairwise, zip_longest
 
 from trainlog_export.errors import SourceError
 
@@ -28,6 +28,8 @@ class Layout:
     header: list[str]
     body_at: int
     """Where the text after the header starts."""
+    blocks: dict[str, tuple[int, str, str]]
+    """Where tables stand side by side: for each column its table's number and title, and its name in that table."""
 
     def rows(self, text: str) -> list[list[str]]:
         """The rows that are not blank."""
@@ -53,7 +55,8 @@ def find_layout(head: str) -> Layout | None:
                 header = ["", *header] if is_index else [*header, ""] if separator != " " else header
             if _are_rows_of(header, below, strictly=separator == " " or place > 0):
                 above = next(iter(_rows(lines[place - 1][0], separator)), []) if place else []
-                return Layout(separator, names_of(_with_groups(header, above)), end)
+                blocks = _blocks(header, above)
+                return Layout(separator, names_of(header if blocks else _with_groups(header, above)), end, blocks)
     return None
 
 
@@ -141,8 +144,22 @@ def _with_groups(header: list[str], above: list[str]) -> list[str]:
     for over, cell in zip_longest(above, header, fillvalue=""):
         group = over or group
         names.append(f"{group}/{cell}" if group and cell else cell)
-    first = next((place for place, cell in enumerate(header) if _has_counter([cell])), None)
-    return [header[place] if place == first else name for place, name in enumerate(names)]
+    return [cell if _has_counter([cell]) else name for cell, name in zip(header, names, strict=True)]
+
+
+def _blocks(header: list[str], above: list[str]) -> dict[str, tuple[int, str, str]]:
+    """Each table begins with the same counter as the first."""
+    first = next(filter(None, header))
+    starts = [place for place, cell in enumerate(header) if cell == first]
+    if len(starts) < 2 or not _has_counter([first]):
+        return {}
+    blocks: dict[str, tuple[int, str, str]] = {}
+    names = names_of(header)
+    for start, end in pairwise([*starts, len(header)]):
+        title = next(filter(None, above[start:end]), "").strip() if len(set(filter(None, above))) > 1 else ""
+        own = zip(names[start:end], names_of(header[start:end]), strict=True)
+        blocks |= {name: (start, title, called) for name, called in own}
+    return blocks
 
 
 def _has_counter(row: list[str]) -> bool:

@@ -16,7 +16,7 @@ from ..likeness import SAMPLE_RECORDS, dialect_of, is_allowed
 from .layout import find_layout, has_decimal_commas
 from .monitor import Monitor
 from .reader import Table, counter_columns, fields_of
-from .wandb_chart import WandbChart
+from .several import SideBySide, WandbChart
 
 _COLOURED_NUMBER = re.compile(r"\x1b\[[\d;]++m\d")
 """A table with one was drawn on a console."""
@@ -33,7 +33,8 @@ def table_parser(head: str, file_name: str, reading: Reading) -> Table | None:
     decimal_commas = has_decimal_commas(rows, layout.separator, counter_columns(layout.header, TABLE, reading))
     if dialect is MONITOR:
         return Monitor(layout, decimal_commas, head, reading)
-    return (WandbChart if dialect is WANDB_CSV else Table)(layout, decimal_commas, dialect, reading)
+    reader = WandbChart if dialect is WANDB_CSV else SideBySide if layout.blocks else Table
+    return reader(layout, decimal_commas, dialect, reading)
 
 
 def is_all_table(head: str) -> bool:
