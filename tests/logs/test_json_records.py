@@ -268,7 +268,8 @@ def test_a_history_for_each_model_in_a_file_named_after_the_loss():
     assert {run.name: curves(run)["train"][-1] for run in runs} == {"small": (20, 0.125), "large": (20, 0.125)}
 
 
-def test_an_appended_training_of_one_record_stays_apart(tmp_path):
-    steps = [1, 2, 3, 4, 1, 1, 2, 3, 4]
+@pytest.mark.parametrize("first", [[1, 2, 3, 4], [1, 2, 2, 3, 4, 5, 6]])
+def test_an_appended_training_of_one_record_stays_apart(tmp_path, first):
+    steps = [*first, 1, 1, 2, 3, 4]
     (tmp_path / "log.jsonl").write_text(json_lines(*({"step": n, "loss": 1 / at} for at, n in enumerate(steps, 1))))
-    assert sorted(run.points for run in trainlog_export.read(tmp_path)) == [1, 4, 4]
+    assert sorted(run.points for run in trainlog_export.read(tmp_path)) == [1, 4, len(first)]

@@ -71,9 +71,11 @@ def _cuts(metrics: dict[str, Series], at_every_return: bool) -> list[int]:
         return []
     # Among appended trainings, one may have ended after its first record.
     stands_still = np.flatnonzero(steps[1:] == steps[:-1]) + 1
-    if (steps[stands_still] == steps[0]).all() and 4 * len(stands_still) < len(steps) - len(returns):
-        differs = training.value[stands_still] != training.value[stands_still - 1]
-        returns = np.union1d(returns, stands_still[differs])
+    at_start = stands_still[steps[stands_still] == steps[0]]
+    if len(at_start) < len(stands_still):
+        at_start = at_start[np.isin(at_start - 1, returns)]
+    if 4 * len(stands_still) < len(steps) - len(returns):
+        returns = np.union1d(returns, at_start[training.value[at_start] != training.value[at_start - 1]])
     edges = np.concatenate([[0], returns, [len(steps)]])
     other_keys = _keys_change(metrics, records, edges)
     cuts, first_step = [], steps[0]
