@@ -81,12 +81,14 @@ def test_rows_may_have_one_cell_more_than_the_header():
         ("history.csv", table("", [("", *range(6)), ("loss", *FALLING), ("acc", *RISING)]), ["loss", "acc"]),
         ("lr=0.1.csv", table("", zip(range(5, 35, 5), FALLING, strict=True)), ["lr=0.1"]),
         ("loss_lr_0.01.txt", table("", zip(FALLING)), ["loss"]),
+        ("loss2.txt", table("", zip(FALLING)), ["loss"]),
+        ("history.txt", pickle.dumps({"loss": FALLING}), ["loss"]),
         ("returns.txt", table("", zip(RISING)), ["returns"]),
         ("history.pkl", pickle.dumps((FALLING, RISING[:5])), ["history/0", "history/1"]),
         ("history.pkl", pickle.dumps({"loss": deque(FALLING)}), ["loss"]),
         ("history.pkl", pickle.dumps([{"val_loss": each, "lrs": [0.1] * 40} for each in FALLING]), ["val_loss"]),
     ],
-    ids=range(12),
+    ids=range(14),
 )
 def test_what_a_history_lacks_in_names_its_file_may_have(name, content, metrics):
     assert list(read_run(content, name).metrics) == metrics
@@ -114,11 +116,14 @@ def test_a_list_of_experiments_gives_a_run_each(history, wrap):
     [
         ("grid.csv", table("batch_size,epochs,loss", [(size, n, 1 / n) for size in (8, 16) for n in (5, 10, 30)])),
         ("best.csv", table("name,epoch,loss,acc", zip("abcdef", (5, 5, 10, 10, 15, 20), FALLING, RISING, strict=True))),
+        ("search.csv", table("iteration,dropout,accuracy", [(n, n % 3 / 10, n % 4 / 5) for n in range(12)])),
+        ("models.csv", table("model,split,accuracy", [(name, on, 0.5) for name in "abc" for on in ("val", "test")])),
+        ("mse.csv", table("id,predicted,error", zip(range(6), FALLING, RISING, strict=True))),
         ("episode.csv", table("step,action,reward", [(step, step % 3, step % 2) for step in range(9)])),
         ("scores.txt", table("", zip([0.5, 0.1, 0.9, 0.2, 0.8, 0.4]))),
         ("training_log.csv", table("date,run,swim", [(f"1/{day}/2015", day % 4, day % 3) for day in range(1, 29)])),
     ],
-    ids=range(5),
+    ids=range(8),
 )
 def test_what_only_resembles_a_log_is_refused(name, content):
     with pytest.raises(NoMetricsError):
@@ -137,6 +142,12 @@ def test_tables_side_by_side_have_their_own_steps():
     assert [(run.name, steps(run)) for run in runs] == [("small", {"loss": [0, 10]}), ("large", {"loss": [0, 50, 100]})]
     run = read_run(f"step,loss,,step,val_loss\n{rows}", "a.csv")
     assert steps(run) == {"loss": [0, 10], "val_loss": [0, 50, 100]}
+
+
+def test_a_side_table_that_counts_by_itself_is_no_part_of_the_first():
+    rows = [(n, 1 / n, "", 25 * n, n / 8) for n in (1, 2, 3)]
+    runs = read_runs(table("episode,reward,,saved,score", rows), "a.csv")
+    assert list(map(steps, runs)) == [{"reward": [1, 2, 3]}, {"score": [25, 50, 75]}]
 
 
 def test_a_note_beside_a_bare_value_costs_no_point():

@@ -43,7 +43,7 @@ COUNTING = re.compile(
 
 def may_count(name: str, place: int) -> bool:
     """Whether a field that no role lists is the step, should it rise like one. `place` counts from 0."""
-    return (place == 0 or bool(COUNTING.search(name))) and not is_measure(name) and not is_gauge(name)
+    return not is_measure(name) and (bool(COUNTING.search(name)) or (place == 0 and not is_gauge(name)))
 
 
 def names(text: str) -> tuple[str, ...]:

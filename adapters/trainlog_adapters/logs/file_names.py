@@ -24,7 +24,7 @@ _QUALIFIER = re.compile(
 )
 _FILLER = re.compile(r"(?i)hist(?:ory)?|logs?|curves?|values|list|records?|data|array|all")
 _RATE_AS_A_SETTING = re.compile(r"(?i)lr[-_ ](?=\d+(?:\.\d|e-))")
-_WORD_BREAK = re.compile(r"[-_. ]+|(?<=[a-z]{2})(?=[A-Z][a-z])")
+_WORD_BREAK = re.compile(r"[-_. ]+|(?<=[a-z]{2})(?=[A-Z][a-z])|(?<=[Ll]oss)(?=\d)")
 _LOG = re.compile(
     r"(?i)hist(?!og)|curve|progress|(?<![a-z])(?:logs?|train(?:ing)?.?(?:stats|log))(?![a-z])|(?<![a-z])lr[-_=]?\d"
 )

@@ -13,7 +13,9 @@ from trainlog_export.model import Floats, Run
 from trainlog_export.source import Reading
 
 from .assemble.behaviour import (
+    ENOUGH_ROWS,
     are_whole,
+    changes,
     has_a_course,
     is_a_curve,
     is_constant,
@@ -23,7 +25,7 @@ from .assemble.behaviour import (
 from .assemble.cells import ABSENT, Field, long_form, parse_count
 from .dialect import COUNTING, Dialect, may_count, plain, playing, plugin_dialects
 from .dialects.frameworks import DIALECTS
-from .file_names import may_be_history, metric_file, names_a_log
+from .file_names import may_be_history, metric_file, names_a_log, names_metric
 from .scalars import parse_number
 from .words import is_core_measure, is_measure
 
@@ -39,10 +41,10 @@ _OF_A_TRAINING = re.compile(
     r"(?i)loss|episode.?reward|^(?:train|val)[a-z\d_]*[_/ ](?:acc|l[12]$|r?mse|mae|auc)|^(?:lr|acc(?:uracy)?)$"
 )
 _TRAINING_LOSS = re.compile(r"(?i)(?:train(?:ing)?|val(?:id(?:ation)?)?|(?<![a-z])[gd]).?loss")
-_SWEPT = re.compile(r"(?i)batch.?size|weight.?decay|dropout|hidden|layers")
+_SWEPT = re.compile(r"(?i)batch.?size|weight.?decay|dropout|hidden|layers|(?:train|val|test).?size")
 _TRAINING_COUNTER = re.compile(r"epoch|iter|itr|global|train|update|timestep|^_?step$")
-_TARGET = re.compile(r"(?i)label|target|class|is_?fraud|feature_?\d+|y.?true")
-_ROWS_FOR_A_STEP = 8
+_TARGET = re.compile(r"(?i)label|target|class|is_?fraud|feature_?\d+|(?:y.?)?(?:true|pred(?:icted|iction)?)")
+_ROWS_FOR_A_STEP = _FEW_SETTINGS = 8
 _LONG_TEXT = 200
 _LIKE_DATA = "whose fields behave like a dataset's, not like curves"
 
@@ -118,11 +120,12 @@ class _Sample:
         return np.array([parse_count(str(cell).replace(",", "")) for cell in self.values[name]], np.float64)
 
     def rises(self, name: str) -> bool:
-        return rises_in_steps(self.numbers(name))
+        return len(self.distinct(name)) >= ENOUGH_ROWS and rises_in_steps(self.numbers(name))
 
     def goes_through(self, name: str) -> bool:
         """Whether a counter has a new value in nearly every record, unlike the last epochs of several runs."""
-        return _counts(self.values[name], False) and len(self.distinct(name)) > max(0.8 * self.count, 2)
+        moves = np.diff(self.numbers(name))
+        return len(moves) > 1 and max(float(np.mean(moves > 0)), float(np.mean(moves < 0))) > 0.8
 
 
 def _doubt(sample: _Sample, file_name: str) -> str | None:
@@ -164,8 +167,14 @@ def _has_a_record_for_each_run(sample: _Sample) -> bool:
     names = [*sample.labels, *(name for name in first if name in sample.texts and sample.values[name][0][0].isalpha())]
     if sample.count > 1 and any(len(sample.distinct(name)) == sample.count for name in names):
         return not any(sample.goes_through(name) for name in sample.counting)
-    is_swept = any(_SWEPT.search(name) and len(sample.distinct(name)) > 1 for name in sample.numeric)
-    return is_swept and all(name[-1] in "sS" and not sample.goes_through(name) for name in sample.counting)
+    swept = [sample.numbers(name) for name in sample.numeric if _SWEPT.search(name)]
+    if all(map(is_constant, swept)):
+        return False
+    # A search may count its trials. It has no loss for each of them, and comes back to the same few settings.
+    comes_back = any(len(np.unique(each)) < min(int(changes(each).sum()), _FEW_SETTINGS) for each in swept)
+    if comes_back and not sample.has_loss and not playing(Dialect.epoch, sample.counting):
+        return True
+    return all(name[-1] in "sS" and not sample.goes_through(name) for name in sample.counting)
 
 
 def _is_a_bare_history(sample: _Sample, file_name: str) -> bool:
@@ -175,17 +184,20 @@ def _is_a_bare_history(sample: _Sample, file_name: str) -> bool:
     # A counter that does not count, or a text that keeps changing, belongs to a list of results.
     if any(are_whole(sample.numbers(name)) and len(sample.distinct(name)) > 1 for name in sample.idle):
         return False
-    if any(len(sample.distinct(name)) > 2 for name in sample.texts):
+    if any(len(sample.distinct(name)) > 1 + (sample.count > _FEW_SETTINGS) for name in sample.texts):
+        return False
+    if any(len(sample.distinct(name)) > max(sample.count / ENOUGH_ROWS, 1) for name in sample.labels):
         return False
     numeric = [name for name in sample.numeric if name in sample.metrics or len(sample.distinct(name)) > 1]
     first = [name for name in numeric[:1] if may_count(name, 0) and sample.rises(name)]
-    measures = [name for name in numeric if name in sample.metrics or is_measure(name)]
+    measures = [name for name in numeric if name in sample.metrics or is_measure(name) or names_metric(name)]
     is_named_so, is_of_a_training = names_a_log(file_name), any(map(_OF_A_TRAINING.search, sample.metrics))
     are_most = 2 * len(sample.metrics) + (not sample.has_loss) > len(numeric) - len(first)
     if are_most and (sample.has_loss or (is_of_a_training and (is_named_so or not first))):
         return True
     if is_named_so:
-        candidates = [name for name in numeric if name not in first] if metric_file(file_name) else measures
+        is_one_metric = (named := metric_file(file_name)) and is_core_measure(named.metric)
+        candidates = [name for name in numeric if name not in first] if is_one_metric else measures
     else:
         candidates = [name for name in measures if _TRAINING_LOSS.search(name) or (first and is_core_measure(name))]
         candidates = candidates if sample.has_loss or not is_of_a_training else []

@@ -87,7 +87,8 @@ def _whole_file_reader(file: File) -> Callable[[File, Reading], list[Run]] | Non
         from .saved.parquet import read_parquet
 
         return read_parquet
-    if kind in ARRAYS or (kind in _MAYBE_PICKLES and may_be_history(file.name) and file.starts_with(b"\x80")):
+    may_be_pickle = "hist" in file.name.lower() or (kind in _MAYBE_PICKLES and may_be_history(file.name))
+    if kind in ARRAYS or (may_be_pickle and file.starts_with(b"\x80")):
         from .saved.arrays import read_arrays
 
         return read_arrays

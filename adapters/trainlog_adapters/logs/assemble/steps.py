@@ -47,7 +47,7 @@ def _unlisted_counter(sheet: Sheet, training: Flags) -> str | None:
     metrics = sheet.metrics() if sheet.dialect.kind != "console" and sheet.dialect.step == Dialect.step else {}
     for place, (name, column) in enumerate(metrics.items()):
         is_everywhere = len(metrics) > 1 and len(column.rows) >= np.count_nonzero(training)
-        if is_everywhere and may_count(name, place) and rises_in_steps(column.values):
+        if is_everywhere and may_count(name, place) and np.ptp(column.values) > 1 and rises_in_steps(column.values):
             return name
     return None
 

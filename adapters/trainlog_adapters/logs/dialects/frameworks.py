@@ -71,6 +71,14 @@ _RAY_TUNE = Dialect(
     ignore=r"config/.*|done|pid|should_checkpoint|.*_since_restore|"
     r"hostname|node_ip|(trial|experiment)_(id|tag)|checkpoint_dir_name",
 )
+_SB3 = Dialect(
+    name="sb3_progress",
+    kind="table",
+    marks=("time/total.timesteps",),
+    step=("time/total_timesteps",),
+    elapsed=("time/time_elapsed",),
+    ignore="time/(iterations|episodes)|train/n_updates",
+)
 _PROGRESS = f"percentage|{TABLE.ignore}"
 
 DIALECTS = (
@@ -84,14 +92,7 @@ DIALECTS = (
         elapsed=("time",),
         live=ultralytics_names,
     ),
-    Dialect(
-        name="sb3_progress",
-        kind="table",
-        marks=("time/total.timesteps",),
-        step=("time/total_timesteps",),
-        elapsed=("time/time_elapsed",),
-        ignore="time/(iterations|episodes)|train/n_updates",
-    ),
+    _SB3,
     replace(_TRAINER, name="hf_log_history_csv", kind="table"),
     replace(_RAY_TUNE, name="ray_tune_csv", kind="table"),
     Dialect(name="timm_summary", kind="table", marks=names("epoch train_loss eval_top1")),
@@ -134,6 +135,7 @@ DIALECTS = (
     openmmlab.MMCV,
     openmmlab.MMENGINE,
     _RAY_TUNE,
+    replace(_SB3, name="sb3_progress_json", kind="json"),
     Dialect(name="torchtune_jsonl", kind="json", marks=names("step tokens_per_second_per_gpu")),
     Dialect(name="epoch_jsonl", kind="json", marks=names("epoch train_lr train_loss"), ignore="n_parameters"),
     JSON_RECORDS,

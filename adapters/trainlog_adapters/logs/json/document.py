@@ -1,19 +1,22 @@
 """The reader of one JSON object that holds a whole history, such as Keras's `history.history`."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from trainlog_export.errors import NoMetricsError
 from trainlog_export.model import Run, Series
 from trainlog_export.source import Reading
 
+from ..dialect import COUNTING
 from ..file_names import metric_file, names_metric
 from ..groups import starts_again
 from ..likeness import may_be_metrics
 from ..parser import CUT_OFF, Parser
 from .fields import is_setting, settings_in
-from .history import history_in, is_curve, is_history, is_keyed_by_count, names_of
+from .history import MAX_DEPTH, history_in, is_curve, is_history, is_keyed_by_count, names_of
 from .records import parser_for
 from .stream import JsonStream, whole_part
 
@@ -36,36 +39,54 @@ class JsonDocument(Parser):
 
     def runs(self) -> list[Run]:
         self._documents += self._stream.drain()
-        runs = runs_of_each(self._documents, self._file_name, self._reading)
+        runs = _runs_of_each(
+            zip(names_of(self._documents), self._documents, strict=True), self._file_name, self._reading
+        )
         if runs and self._cut_off:
             runs[-1].warnings.append(CUT_OFF)
         return runs
 
 
-def runs_in(document: Any, file_name: str, reading: Reading) -> list[Run]:
+def runs_in(document: Any, file_name: str, reading: Reading, depth: int = 0) -> list[Run]:
     """The runs in plain data. Raises `NoMetricsError` if its records are not a log's."""
     if isinstance(document, list) and document and all(map(is_history, document)):
-        return runs_of_each(document, file_name, reading)
+        return _runs_of_each(zip(names_of(document), document, strict=True), file_name, reading)
     history = history_in(named_by_file(document, file_name) if isinstance(document, dict) else {"history": document})
-    if not history.records:
-        return []
-    parser = parser_for(history.records, file_name, reading)
-    parser.params |= settings_in(document) if isinstance(document, dict) else {}
-    parser.add(history.records)
-    if runs := parser.runs():
+    if history.records:
+        parser = parser_for(history.records, file_name, reading)
+        parser.add(history.records)
+        runs, unplaced = parser.runs(), history.unplaced | history.objects
+    else:
+        objects = history.objects.items() if depth < MAX_DEPTH else ()
+        runs, unplaced = _runs_of_each(objects, file_name, reading, depth + 1), history.unplaced
+    if runs:
+        for run in runs if isinstance(document, dict) else ():
+            run.params = settings_in(document) | run.params
         _add_single_values(runs, history.single_values)
-        _add_lists(runs, history.unplaced)
+        _add_lists(runs, unplaced)
         runs[0].warnings += dict.fromkeys(history.warnings)
     return runs
 
 
-def runs_of_each(documents: list[Any], file_name: str, reading: Reading) -> list[Run]:
-    """Several experiments, each called by its name if it has one."""
-    return [
-        replace(run, name="/".join(filter(None, (name, run.name))))
-        for name, document in zip(names_of(documents), documents, strict=True)
-        for run in runs_in(document, file_name, reading)
-    ]
+def _runs_of_each(documents: Iterable[tuple[str, Any]], file_name: str, reading: Reading, depth: int = 0) -> list[Run]:
+    """Several experiments by their names. One that is alone needs none."""
+    found, others, doubt = [], [], None
+    for number, (name, document) in enumerate(documents, 1):
+        try:
+            own = runs_in(document, file_name, reading, depth)
+        except NoMetricsError as error:
+            own, doubt = [], doubt or error
+        found += [(name, own)] * bool(own)
+        others += [f"field {name!r} (no history)" if name else f"object {number} (no history)"] * (not own)
+    if doubt and not found:
+        raise doubt
+    for name, own in found if len(found) > 1 else ():
+        for run in own:
+            run.name = "/".join(filter(None, (name, run.name)))
+    runs = [run for _, own in found for run in own]
+    for run in runs[:1]:
+        run.left_behind += others
+    return runs
 
 
 def named_by_file(document: dict[str, Any], file_name: str) -> dict[str, Any]:
@@ -77,7 +98,7 @@ def named_by_file(document: dict[str, Any], file_name: str) -> dict[str, Any]:
         return {named.metric: list(document.values()) if are_rows else document}
     if not all(isinstance(each, list) and each and not isinstance(each[0], dict) for each in document.values()):
         return document
-    if all(names_metric(f"{key}_loss") for key in document):
+    if all(names_metric(f"{key}_loss") for key in document) and not any(map(COUNTING.search, document)):
         return {f"{named.metric}/{key}": values for key, values in document.items()}
     return document if may_be_metrics(document) else {key: {named.metric: each} for key, each in document.items()}
 
@@ -97,15 +118,12 @@ def _add_lists(runs: list[Run], lists: dict[str, Any]) -> None:
 
 
 def _add_single_values(runs: list[Run], values: dict[str, Any]) -> None:
-    """Usual hyperparameters are params, and the rest is the summary. `small/lr` belongs to the run `small`."""
-    by_name = {run.name: run for run in runs}
-    for path, value in values.items():
-        owner, _, name = path.partition("/")
-        own, name = ([by_name[owner]], name) if name and owner in by_name else (runs, path)
+    """Usual hyperparameters are params, and the rest is the summary."""
+    for name, value in values.items():
         if is_setting(name):
-            for run in own:
+            for run in runs:
                 run.params.setdefault(name, value)
-        elif len(own) > 1:
+        elif len(runs) > 1:
             runs[0].left_behind.append(f"field {name!r} (one value for several runs)")
         elif value is not None:
-            own[0].summary[name] = value
+            runs[0].summary[name] = value

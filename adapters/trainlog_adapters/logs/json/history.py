@@ -6,9 +6,12 @@ from dataclasses import dataclass, field
 from itertools import accumulate, pairwise, starmap, zip_longest
 from typing import Any
 
+import numpy as np
+
 from trainlog_export.metric_names import is_loss, is_validation
 from trainlog_export.values import flatten
 
+from ..assemble.behaviour import rises_in_steps
 from ..assemble.cells import parse_count
 from ..dialect import playing
 from ..dialects.frameworks import JSON_RECORDS
@@ -21,7 +24,7 @@ from .fields import WRAPPERS, settings_in
 
 Record = dict[str, Any]
 
-_MAX_DEPTH = 3
+MAX_DEPTH = 3
 _COUNTERS = (*JSON_RECORDS.step, *JSON_RECORDS.epoch)
 _BY_CLASS = re.compile(r"(?i)(?<![a-z])(?:class(?:es)?|labels?|confusion|matrix|cm|folds?)(?![a-z])|id2")
 _MAY_BE_BY_CLASS = re.compile(r"(?i)^(?:(?:test|final|best).?)?(?:precision|recall|f1|iou|dice|auc|ap|score)s?$")
@@ -39,9 +42,11 @@ class History:
     unplaced: dict[str, Any] = field(default_factory=dict)
     """The lists whose steps are unknown."""
     warnings: list[str] = field(default_factory=list)
+    objects: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Those with lists in them. Each may be a run, if there are no records beside them."""
 
 
-def history_in(document: dict[str, Any], depth: int = 0) -> History:
+def history_in(document: dict[str, Any]) -> History:
     """Reads lists of records, a record for each epoch, a list for each metric, and a curve for each metric."""
     if isinstance(header := document.get("columns"), list) and _all_are(list, document.get("data")):  # pandas
         return History([dict(zip(map(str, header), row, strict=False)) for row in document["data"]])
@@ -49,7 +54,7 @@ def history_in(document: dict[str, Any], depth: int = 0) -> History:
         return History(_by_epoch(document))
 
     parts = _Parts()
-    parts.sort(document, "", depth)
+    parts.sort(document, "", 0)
     history = History([], parts.single_values, parts.other_lists, parts.warnings)
     if parts.tables and not parts.has_counted_table and any(starmap(is_curve, parts.columns.items())):
         history.unplaced |= parts.tables  # such as a report by class
@@ -59,26 +64,25 @@ def history_in(document: dict[str, Any], depth: int = 0) -> History:
         history.unplaced = parts.columns | parts.curves | history.unplaced  # such as `seeds`, beside each run's object
     else:
         history.records = _in_step_order([*parts.curves.values(), *_by_length(parts.columns, history)])
-    holds_runs = not history.records and depth < _MAX_DEPTH
     for name, inner in parts.objects.items():
-        own = history_in(inner, depth + 1) if holds_runs else History()
-        if own.records:
-            history.records += [
-                each | {"run": f"{name}/{each['run']}" if "run" in each else name} for each in own.records
-            ]
-            history.single_values |= {f"{name}/{key}": value for key, value in own.single_values.items()}
-            history.unplaced |= {f"{name}/{key}": value for key, value in own.unplaced.items()}
-            history.warnings += own.warnings
-        elif _has_list(inner):
-            history.unplaced[name] = inner
-        else:
-            history.single_values[name] = inner
+        (history.objects if _has_list(inner) or _is_by_epoch(inner) else history.single_values)[name] = inner
     return history
+
+
+def first_records(document: dict[str, Any], depth: int = 0) -> list[Record]:
+    """Those of the object itself, or else of the first run in it."""
+    history = history_in(document)
+    inner = (first_records(each, depth + 1) for each in history.objects.values() if depth < MAX_DEPTH)
+    return history.records or next((records for records in inner if records and _names_metrics(records[0])), [])
+
+
+def _names_metrics(record: Record) -> bool:
+    return may_be_metrics(record) or any(map(is_measure, record))
 
 
 def is_history(value: Any, depth: int = 0) -> bool:
     """Whether it is an object with curves somewhere in it, as opposed to one record, which has a counter of its own."""
-    if not isinstance(value, dict) or depth > _MAX_DEPTH:
+    if not isinstance(value, dict) or depth > MAX_DEPTH:
         return False
     if not all(isinstance(value[name], list) for name in playing(_COUNTERS, value.keys() - {"epochs"})):
         return False
@@ -146,7 +150,7 @@ class _Parts:
                 self.columns[name] = value
             elif isinstance(value, list):
                 self._add_grid(name, value)
-            elif depth < _MAX_DEPTH and (inner := _prefix(key, prefix)) is not None:
+            elif depth < MAX_DEPTH and (inner := _prefix(key, prefix)) is not None:
                 self.sort(value, prefix + inner, depth + 1)
             else:
                 self.objects[name] = value
@@ -329,6 +333,9 @@ def _is_by_epoch(document: dict[str, Any]) -> bool:
         return False
     if not may_be_metrics([*document, *flatten(records[0])]):  # such as timings by batch size
         return False
+    counts = np.sort([parse_count(key) or 0.0 for key in document])
+    if next(iter(document)).isdigit() and counts[0] > 1 and len(counts) > 2 and not rises_in_steps(counts):
+        return False  # such as scores by the length of a forecast
     return "support" not in records[0] and not all(map(is_history, records))  # else a report by class, or folds
 
 

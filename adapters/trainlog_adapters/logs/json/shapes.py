@@ -13,7 +13,7 @@ from ..file_names import names_a_log
 from ..likeness import SAMPLE_RECORDS, is_allowed, may_be_metrics
 from ..parser import Parser
 from .document import JsonDocument, named_by_file
-from .history import history_in, is_history
+from .history import first_records, is_history
 from .prefixed import Prefixed, line_prefix, without_prefix
 from .records import JsonRecords, parser_for
 from .stream import JsonStream, whole_part
@@ -77,7 +77,7 @@ def _by_shape(head: str, file_name: str, reading: Reading) -> Parser | None:
         raise NoMetricsError("not valid JSON")
     if len(first) > _MANY_NAMES and all(isinstance(value, int) for value in first.values()):
         raise NoMetricsError("JSON with a whole number for each word, like a vocabulary")
-    history = history_in(named_by_file(first, file_name)).records
+    history = first_records(named_by_file(first, file_name))
     # A long list fills the head, so the lists after it are still unknown.
     if not sample and (names_a_log(file_name) or (len(history) > SAMPLE_RECORDS and may_be_metrics(history[0]))):
         return JsonDocument(file_name, reading)
@@ -95,5 +95,5 @@ def _are_histories(sample: list[Any], file_name: str, reading: Reading) -> bool:
     """Whether each value is a whole training, such as a fold. Raises `NoMetricsError` for other parallel lists."""
     if len(sample) > _MANY_HISTORIES or not all(map(is_history, sample)):
         return False
-    parser_for(history_in(sample[0]).records, file_name, reading)
+    parser_for(first_records(sample[0]), file_name, reading)
     return True

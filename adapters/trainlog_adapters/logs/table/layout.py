@@ -3,16 +3,21 @@
 import csv
 import io
 import re
+from bisect import insort
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice, pairwise, zip_longest
 
+import numpy as np
+
 from trainlog_export.errors import SourceError
 
+from ..assemble.behaviour import rises_in_steps
 from ..assemble.cells import ABSENT, parse_count
 from ..dialect import Dialect, playing
 
 _TITLE_LINES = 30
+_TITLE_CELLS = 4
 _ROWS_CHECKED = 5
 _RULE = ',;|" \t\r\n-+=:'
 """A line of only these is blank, or is drawn between rows."""
@@ -55,14 +60,18 @@ def find_layout(head: str) -> Layout | None:
                 header = ["", *header] if is_index else [*header, ""] if separator != " " else header
             if _are_rows_of(header, below, strictly=separator == " " or place > 0):
                 above = next(iter(_rows(lines[place - 1][0], separator)), []) if place else []
-                blocks = _blocks(header, above)
+                blocks = _blocks(header, above, below)
                 return Layout(separator, names_of(header if blocks else _with_groups(header, above)), end, blocks)
     return None
 
 
 def is_header(row: list[str]) -> bool:
     named = [cell for cell in row if cell.strip()]
-    return len(named) > 1 and 2 * len(named) > len(row) - 2 and 4 * sum(map(_is_number, named)) <= len(named) - 1
+    return (
+        len(named) > 1
+        and (2 * len(named) > len(row) - 2 or len(named) > _TITLE_CELLS)
+        and 4 * sum(map(_is_number, named)) <= len(named) - 1
+    )
 
 
 def names_of(header: list[str]) -> list[str]:
@@ -147,11 +156,18 @@ def _with_groups(header: list[str], above: list[str]) -> list[str]:
     return [cell if _has_counter([cell]) else name for cell, name in zip(header, names, strict=True)]
 
 
-def _blocks(header: list[str], above: list[str]) -> dict[str, tuple[int, str, str]]:
-    """Each table begins with the same counter as the first."""
+def _blocks(header: list[str], above: list[str], rows: list[list[str]]) -> dict[str, tuple[int, str, str]]:
+    """A table begins with the same counter as the first, or after an empty column with one of its own."""
     first = next(filter(None, header))
     starts = [place for place, cell in enumerate(header) if cell == first]
-    if len(starts) < 2 or not _has_counter([first]):
+    if not _has_counter([first]):
+        return {}
+    for place in range(starts[0] + 2, len(header) - 1):
+        if header[place] and header[place + 1] and not header[place - 1] and place not in starts:
+            counts = [int(row[place]) for row in rows if row[place:] and re.fullmatch("[0-9]{1,15}", row[place])]
+            if _has_counter([header[place]]) or rises_in_steps(np.array(counts, np.float64)):
+                insort(starts, place)
+    if len(starts) < 2:
         return {}
     blocks: dict[str, tuple[int, str, str]] = {}
     names = names_of(header)

@@ -47,7 +47,10 @@ class SideBySide(Table):
             yield (number, title), field._replace(name=name)
 
     def _named(self, parts: list[tuple[str, list[Run]]]) -> list[Run]:
-        return of_parts(parts)
+        runs = of_parts(parts)
+        if len(runs) > 1 and not any(title for title, _ in parts):
+            runs[0].warnings.append("tables stand side by side, each with a counter of its own, and are kept apart")
+        return runs
 
 
 class WandbChart(SideBySide):
