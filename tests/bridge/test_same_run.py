@@ -158,6 +158,16 @@ def test_a_resume_may_train_for_longer_but_not_otherwise(changed, runs):
     assert in_every_order(first, second) == runs
 
 
+def test_a_fresh_agent_whose_loss_begins_late_does_not_continue_one_that_was_stopped():
+    def agent(steps):
+        rows = [{"step": step, "reward": 1.8 + step % 7 / 100} for step in steps]
+        return rows[:1] + [row | {"loss": 1 / row["step"]} for row in rows[1:]]
+
+    stopped, fresh = [8287, 16347], [8613, 16539, 24600, 32800, 41000]
+    folders = run_folder("logs/DQN_3", agent(stopped)), run_folder("logs/DQN_4", agent(fresh))
+    assert in_every_order(*folders, key="reward") == [stopped, fresh]
+
+
 def test_a_third_file_does_not_join_an_early_stop_to_the_training_that_went_on():
     full, stopped = curve(range(1, 41)), curve(range(1, 13))
     write("study/results/full.csv", csv(full)), write("study/results/early.csv", csv(stopped))

@@ -212,4 +212,6 @@ def _stretch(run: Run, main: str) -> Stretch | None:
     usual = [key for key, series in run.metrics.items() if is_training(key) and 2 * len(series) > len(steps)]
     head = steps[:3].tolist()
     interval = max(head[1] - head[0], head[2] - head[1], 1) if len(head) == 3 else 0
-    return Stretch([main, *sorted(set(usual) - {main})[:_MOST_LOOKED_AT]], head[0], int(steps[-1]), interval, head[0])
+    # An agent's loss is logged only once it learns, which must not make a fresh training look like a resume.
+    first = min([head[0], *(int(run.metrics[key].step[0]) for key in usual if len(run.metrics[key]) > 1)])
+    return Stretch([main, *sorted(set(usual) - {main})[:_MOST_LOOKED_AT]], first, int(steps[-1]), interval, first)

@@ -105,7 +105,8 @@ def likeliest[T](matches: Sequence[tuple[T, Reason, int]]) -> tuple[T, Reason, i
 def resembles(a: Fingerprint, b: Fingerprint) -> bool:
     """Whether a user might take them for one run, whatever the rule says."""
     is_beside = a.leader.folder and (a.leader.folder == b.leader.folder or a.leader.family == b.leader.family)
-    if is_beside and (begins_near_end(a.stretch, b.stretch) or begins_near_end(b.stretch, a.stretch)):
+    is_alike = a.stretch and a.stretch.metrics[0] in b.counts
+    if is_beside and is_alike and (begins_near_end(a.stretch, b.stretch) or begins_near_end(b.stretch, a.stretch)):
         return True
     return bool(probes_agree(a, b)) and min(map(len, (*a.probes.values(), *b.probes.values()))) > 1
 
