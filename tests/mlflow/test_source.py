@@ -2,6 +2,7 @@ import gzip
 import math
 import shutil
 import sqlite3
+import threading
 from contextlib import closing
 from pathlib import Path
 
@@ -14,7 +15,9 @@ from tests.mlflow.runs import START, a_run, client_at, content_of, files_in, poi
 from tests.support.mlflow import empty_sqlite_store
 from trainlog_adapters.mlflow.reader import typed
 from trainlog_adapters.mlflow.source import MlflowSource
+from trainlog_adapters.mlflow.stores.folder import FolderStore
 from trainlog_adapters.mlflow.stores.metric_files import parse_metric
+from trainlog_adapters.tensorboard.sink import TensorBoardSink
 from trainlog_export import export, read
 from trainlog_export.errors import SourceError
 from trainlog_export.source import Reading
@@ -256,3 +259,32 @@ def test_the_files_of_a_database_inside_a_file_store_are_no_logs(sqlite, folder)
     run = client.create_run(client.create_experiment("p", f"{folder}/1"), run_name="newer").info.run_id
     client.log_text(run, "step,loss\n1,0.5\n2,0.25\n", "history.csv")
     assert sorted(each.name for each in read("store")) == ["newer", "older"]
+
+
+def test_runs_that_are_read_while_the_destination_is_made_arrive_as_the_others(folder, monkeypatch):
+    for number in range(4):
+        write(folder, f"p{number % 2}", a_run(name=f"run{number}"), mark="")
+    for tag in Path("store").glob("*/*/*/tags/trainlog.*"):
+        tag.unlink()
+    source, reads, all_read = Path("store/mlruns"), [], threading.Event()
+    contents, prepare = FolderStore.contents, TensorBoardSink.prepare
+
+    def counted(store, run):
+        reads.append(run.name)
+        if len(reads) == 4:
+            all_read.set()
+        if run.name == "run1":
+            raise OSError("unreadable")
+        return contents(store, run)
+
+    def outcome(dest):
+        results = export(source, "tensorboard", dest, verify=True)
+        return [(each.name, each.action, each.id, each.points, each.verified) for each in results]
+
+    monkeypatch.setattr(FolderStore, "contents", counted)
+    with monkeypatch.context() as patch:
+        patch.setattr(TensorBoardSink, "prepare", lambda sink: all_read.wait(10) and prepare(sink))
+        ahead = outcome("new")
+    assert sorted(reads) == ["run0", "run1", "run1", "run2", "run3"]
+    Path("there").mkdir()
+    assert ahead == outcome("there") and sorted(each[1] for each in ahead) == ["created"] * 3 + ["failed"]

@@ -14,7 +14,7 @@ from ..results import failure
 from ..rules import Rules
 from ..sink import Sink
 from ..sync.undo import Ties
-from .batches import Problem
+from .batches import Problem, read_batch
 from .exporter import Exporter, with_retries
 from .kept_choices import with_kept_choices
 from .races import with_races_mended
@@ -43,7 +43,7 @@ class Delivery:
         with ExitStack() as held:
             # Put off until there is a run to write, so that a call that finds nothing creates nothing.
             if is_locked := any(each.parts != [] for each in surveyed):
-                self.lock(held)
+                self.lock(held, self._reading_ahead(surveyed := list(surveyed)))
                 self._let_workers_list(surveyed)
             surveyed = with_kept_choices(surveyed, self.exporter.catalog)
             if not is_locked and any(each.parts for each in surveyed):
@@ -75,14 +75,24 @@ class Delivery:
     def loaded(self, task: Task) -> Task:
         return replace(task, members=[self._spool.get(member) for member in task.members])
 
-    def lock(self, held: ExitStack) -> None:
+    def lock(self, held: ExitStack, meanwhile: Iterable[object] = ()) -> None:
         sink, options = self._sink, self._options
         if sink and not options.dry_run and not (options.undo and sink.path and not sink.path.exists()):
             from .locking import prepared_and_locked
 
-            held.enter_context(prepared_and_locked(sink, prepare=not self._is_prepared))
+            held.enter_context(prepared_and_locked(sink, not self._is_prepared, meanwhile))
             self._is_prepared = True
             self.exporter.refresh()
+
+    def _reading_ahead(self, surveyed: list[Surveyed]) -> Iterator[None]:
+        """Each step reads a run of a tracker's store into the list. One with a problem is read again in its turn."""
+        for number, each in enumerate(surveyed):
+            if each.parts is None:
+                drafts, problems = read_batch(each.batch)
+                if not problems:
+                    surveyed[number] = self._spool.put(replace(each, drafts=drafts))
+                    self._workers.progress(each.batch.size)
+                yield
 
     @property
     def _options_there(self) -> Options:
@@ -92,7 +102,8 @@ class Delivery:
     def _suited_jobs(self, surveyed: Sequence[Surveyed]) -> int | None:
         if not self._sink:
             return None
-        points = sum(sum(part.fingerprint.counts.values()) for each in surveyed for part in each.parts or ())
+        runs = (each.drafts if isinstance(each.drafts, list) else each.parts or () for each in surveyed)
+        points = sum(sum(run.fingerprint.counts.values()) for some in runs for run in some)
         return 1 if self._sink.one_writer and points > _LONG_RUN * len(surveyed) else self._sink.jobs
 
     def _let_workers_list(self, surveyed: Sequence[Surveyed]) -> None:

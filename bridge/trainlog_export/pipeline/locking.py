@@ -1,6 +1,7 @@
 """Lets one export at a time write to a destination."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 from ..errors import DestinationError
@@ -12,11 +13,19 @@ _LOCK_NAME = ".trainlog-export.lock"
 
 
 @contextmanager
-def prepared_and_locked(sink: Sink, prepare: bool = True) -> Iterator[None]:
+def prepared_and_locked(sink: Sink, prepare: bool = True, meanwhile: Iterable[object] = ()) -> Iterator[None]:
+    """`meanwhile` is worked through for as long as a new store is being made, which takes MLflow seconds."""
     with ExitStack() as held:
         # This one covers servers, and the moment when a store is not there yet.
         held.enter_context(user_lock("export", sink.address))
-        if prepare:
+        if prepare and meanwhile and sink.path and is_local(sink.path) and not sink.path.exists():
+            with ThreadPoolExecutor(1) as thread:
+                prepared = thread.submit(sink.prepare)
+                for _ in meanwhile:
+                    if prepared.done():
+                        break
+                prepared.result()
+        elif prepare:
             sink.prepare()
         # This one is seen by other users, and by other machines that share the disk.
         if sink.path and is_local(sink.path) and sink.path.exists():

@@ -1,6 +1,7 @@
 """Has the installed MLflow make its tables, in a process of its own: it is large, loud and keeps files open."""
 
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -20,7 +21,10 @@ def create_sqlite(path: Path, address: str, folder: Path) -> None:
     """The default experiment will keep its artifacts below `folder`."""
     # With workspaces, only the client knows where that experiment belongs.
     script = Path(__file__).with_name("migrations_only.py")
-    if "MLFLOW_ENABLE_WORKSPACES" in os.environ or _python(script, path, folder=folder).returncode:
+    status = 1 if "MLFLOW_ENABLE_WORKSPACES" in os.environ else _python(script, path, folder=folder).returncode
+    if status == -signal.SIGINT:
+        raise KeyboardInterrupt
+    if status:
         create_with_client(f"sqlite:///{path.as_posix()}", address, folder)
 
 
