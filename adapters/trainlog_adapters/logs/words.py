@@ -39,7 +39,7 @@ _PHASES = {
     for word in spellings.split()
 }
 ANNOUNCEMENTS = _words(
-    "best better saved saving save improved improve improvement decreased increased early earlystopping "
+    "best better saved saving save improved improve improving improvement decreased increased early earlystopping "
     "loaded loading load reached resumed resuming restored restoring checkpoint 保存 最佳"
 )
 """What follows one of these may only repeat a counter or a value that was logged elsewhere."""

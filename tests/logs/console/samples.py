@@ -565,6 +565,7 @@ HOME_MADE = {
 
 NOT_LOGS = {
     "a score for each class": "".join(f"Class {n}: Accuracy = 0.{n}5\n" for n in range(12)),
+    "a score for each subject": "".join(f"Subject: {n} val_loss: 0.{7 * n % 10}5\n" for n in range(1, 9)),
     "a grid search": "".join(f"[CV {n}/5] END C=1;, score=0.{n}5 total time= 0.{n}s\n" for n in range(1, 6)),
     "replies to a ping": "".join(f"64 bytes from host: icmp_seq={n} ttl=57 time=1.{n} ms\n" for n in range(1, 9)),
     "a comparison of models": "Forest\nAccuracy: 0.91\nBoosting\nAccuracy: 0.93\nLinear\nAccuracy: 0.85\n",

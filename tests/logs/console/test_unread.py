@@ -56,11 +56,13 @@ def test_what_is_left_is_listed_with_a_count_and_an_example():
 
 
 def test_where_much_is_unread_the_offered_patterns_read_it():
-    text = "".join(f"Epoch {n} loss: 0.{n}5\n2024-01-01 10:00:0{n} -> 0.{n}1 / 0.{n}2 / 0.{n}3 <-\n" for n in (1, 2, 3))
+    text = "".join(
+        f"Epoch {n} loss: 0.{n}5\n2024-01-01 10:00:0{n} {n} -> 0.{n}1 / 0.{n}2 / 0.{n}3 <-\n" for n in (1, 2, 3)
+    )
     (warning,) = parse_one(text).warnings
     patterns = tuple(shlex.split(warning.partition("give ")[2])[1::2])
     found = curves(parse_one(text, patterns=patterns))
-    assert (found["loss"], found["value_3"]) == ([(1, 0.15), (2, 0.25), (3, 0.35)], [(1, 0.13), (2, 0.23), (3, 0.33)])
+    assert (found["loss"], found["value_4"]) == ([(1, 0.15), (2, 0.25), (3, 0.35)], [(1, 0.13), (2, 0.23), (3, 0.33)])
 
 
 def test_patterns_leave_other_logs_alone():

@@ -24,6 +24,8 @@ _SOURCE_NAME = re.compile(
 )
 _MARKDOWN = re.compile(r"\A\s*#{1,3} \w[^\n]*\n.*^```", re.MULTILINE | re.DOTALL)
 _LOG_NAME = re.compile(r"(?i)log|out(put)?(?![a-z])|err(?![a-z])|slurm|\.[oe]\d+$|stdin")
+_KEPT_LOG = re.compile(r"(?i)(?<![a-z])(?:logs?|history|results|output)(?![a-z])")
+"""A document with such a name was written to keep what a training printed."""
 _TRAINING_WORD = re.compile(r"loss|epoch|step|iter|train|torch|tensorflow|cuda|gpu|损失")
 _SMALL_FILE = 2**20
 
@@ -61,7 +63,7 @@ def _console_parser(head: str, file: File, reading: Reading) -> Parser:
         raise NoMetricsError(f"a script or settings. Give --from {GENERAL.name} to read it as a log.")
     if file.size > _SMALL_FILE and not _LOG_NAME.search(file.name) and not _TRAINING_WORD.search(head.lower()):
         raise NoMetricsError(f"its start has no word of a training. Give --from {GENERAL.name} to read it all.")
-    is_document = _DOCUMENT_NAME.fullmatch(file.name) or _MARKDOWN.match(head)
+    is_document = (_DOCUMENT_NAME.fullmatch(file.name) or _MARKDOWN.match(head)) and not _KEPT_LOG.search(file.name)
     return (DocumentParser if is_document else ConsoleParser)(GENERAL, dialects, reading)
 
 

@@ -69,7 +69,7 @@ DIALECTS = (
         rewrites=(
             (r"^.*(?:ETA: |/Unknown ).*", ""),
             (r" - #[mu]?s/(?:epoch|step|sample)\b", ""),
-            (r"^(?:.*?(#/#) )?.*?(?<!\S)(#)s?(?: #[mu]?s/\w+)?(?= - \S+: #)", r"batch \1, duration: \2"),
+            (r"^(?:.*?(#/#) )?.*?(?<!\S)(?<!: )(#)s?(?: #[mu]?s/\w+)?(?= - \S+: #)", r"batch \1, duration: \2"),
         ),
         ignore=f"{NOT_METRICS}|duration",
         pace={"duration": 1},

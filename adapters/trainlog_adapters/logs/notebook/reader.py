@@ -70,11 +70,13 @@ def _is_training(run: Run) -> bool:
     """Cells also print the scores of a finished model, once or for each of several classes, folds or models."""
     if run.step_from != "record number":
         steps = max((np.unique(series.step) for series in run.metrics.values()), key=len)
+        moves = np.diff(steps)
         # An array or a data frame that is printed has a first column that rises by one, too.
-        at_an_interval = len(steps) >= _POINTS_WITHOUT_COUNTER and np.median(np.diff(steps)) > 1
+        at_an_interval = len(steps) >= _POINTS_WITHOUT_COUNTER and np.mean(moves == max(np.median(moves), 2)) > 0.7
         is_no_index = at_an_interval or (len(steps) >= _POINTS_WITHOUT_MEASURE and "value_2" not in run.metrics)
-        is_measured = any(is_measure(name) or phase_in(words_in(name)) is not None for name in run.metrics)
-        return "epoch" in run.metrics or (is_measured and len(steps) > 1) or bool(is_no_index)
+        curves = [name for name, series in run.metrics.items() if len(series) > 1]
+        is_measured = any(is_measure(name) or phase_in(words_in(name)) is not None for name in curves)
+        return "epoch" in run.metrics or is_measured or bool(is_no_index)
     enough = 2 if "epoch" in run.metrics else _POINTS_WITHOUT_COUNTER
     return any(is_loss(name) and len(series) >= enough for name, series in run.metrics.items())
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from trainlog_export.source import Reading
 
-from ...assemble.behaviour import changes
+from ...assemble.behaviour import ENOUGH_ROWS, changes
 from ...dialect import Dialect, plain
 from ..dialect import ConsoleDialect
 from ..scan.layout import BATCH, COUNT, EPOCH
@@ -98,7 +98,8 @@ def _finest(tracks: dict[str, Track], leads: list[Group], dialect: ConsoleDialec
     named = (reading.step_key, *(dialect.step if dialect.step != Dialect.step else ()), *_GLOBAL)
     if chosen := [plain(name) for name in named if name and plain(name) in tracks]:
         return chosen[0]
-    lines, order = lines_of(leads), [*map(plain, dialect.step), BATCH]
+    measured = [group for group in leads if group.measures and len(group) >= ENOUGH_ROWS]
+    lines, order = lines_of(measured or leads), [*map(plain, dialect.step), BATCH]
     values = {name: track.at(lines) for name, track in tracks.items() if name != BATCH or dialect.batch}
     next_epoch = changes(values[EPOCH]) if EPOCH in values else False
 

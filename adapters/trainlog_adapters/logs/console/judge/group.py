@@ -17,17 +17,17 @@ from ..scan.layout import EPOCH, Layout, Number, Role
 class Numbers:
     """All the numbers of one kind of line, in the order of the log."""
 
-    def __init__(self, kind: Kind) -> None:
+    def __init__(self, kind: Kind, layout: Layout) -> None:
         lines = np.array(kind.lines)
         order = np.argsort(lines) if (lines[1:] < lines[:-1]).any() else slice(None)
-        self.kind = kind
+        self.kind, self.layout = kind, layout
         self.lines: Ints = lines[order]
         self.stamps: Floats = np.array(kind.times)[order]
         self.columns: list[Floats] = [column[order] for column in kind.columns()]
-        for index, number in enumerate(kind.layout.numbers):
+        for index, number in enumerate(layout.numbers):
             if number.role is Role.COUNTER and number.factor != 1:
                 self.columns[index] = np.round(self.columns[index] * number.factor)
-        self.used = [np.full(len(lines), number.role not in (Role.VALUE, Role.OTHER)) for number in kind.layout.numbers]
+        self.used = [np.full(len(lines), number.role not in (Role.VALUE, Role.OTHER)) for number in layout.numbers]
         """Whether each has become a point, a counter or a param."""
         self.reason = ""
         """Why some have not, if there is more to say than that they were not understood."""
@@ -54,7 +54,7 @@ class Group:
 
     @property
     def layout(self) -> Layout:
-        return self.numbers.kind.layout
+        return self.numbers.layout
 
     @property
     def measures(self) -> list[str]:
@@ -73,6 +73,11 @@ class Group:
     def has_count(self) -> bool:
         """Whether it states a counter other than the epoch."""
         return bool(self.counters.keys() - {EPOCH})
+
+    @property
+    def names_a_counter(self) -> bool:
+        """Whether it has one by name or form, and not only by how a column behaves."""
+        return any(self.number(index).role is Role.COUNTER for index in self.counters.values())
 
     def number(self, index: int) -> Number:
         return self.layout.numbers[index]

@@ -10,6 +10,7 @@ from trainlog_export.model import Floats, Ints
 from ...assemble.behaviour import changes, is_constant, occurrence
 from ...assemble.columns import Flags
 from ...words import is_measure, phase_in, words_in
+from ..scan.layout import BATCH, EPOCH
 from .group import Group, Track
 from .records import REPEATS
 
@@ -95,12 +96,14 @@ def _labelled(name: str, label: str) -> str:
     return f"{phase}/{label}/{rest}" if rest and phase_in(words_in(phase)) else f"{label}/{name}"
 
 
-def is_news(parts: list[Part], values: Floats, order: np.ndarray, name: str) -> np.ndarray:
+def is_news(parts: list[Part], values: Floats, order: np.ndarray) -> np.ndarray:
     """A bar shows its values each time that it is drawn, and those of the last epoch throughout the next."""
     news = []
-    for group, _, _ in parts:
-        is_current = "epoch" not in name.lower() and not any(word in name.lower() for word in ("val", "test"))
-        moved = np.logical_or.reduce([changes(group.column(index)) for index in group.values.values()])
+    for group, column, _ in parts:
+        is_current = not any(word in group.number(column).written.lower() for word in ("epoch", "val", "test"))
+        steps = [index for name, index in group.counters.items() if name not in (BATCH, EPOCH)]
+        moved = np.logical_or.reduce([changes(group.column(index)) for index in (*group.values.values(), *steps)])
+        moved |= changes(group.counter(EPOCH)) & (group.counter(BATCH) == group.total(BATCH))
         moved[0] = False
         news.append(moved & is_current if group.layout.bar else np.ones(len(group), bool))
     return np.asarray(np.concatenate(news)[order] | changes(values))

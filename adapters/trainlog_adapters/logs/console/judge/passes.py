@@ -34,7 +34,15 @@ def with_epochs_named(groups: list[Group]) -> list[Group]:
     def renamed(columns: dict[str, int]) -> dict[str, int]:
         return {EPOCH if name == COUNT else name: index for name, index in columns.items()}
 
-    return [replace(group, counters=renamed(group.counters), totals=renamed(group.totals)) for group in groups]
+    return [
+        replace(
+            group,
+            counters=renamed(group.counters),
+            totals=renamed(group.totals),
+            values={name: index for name, index in group.values.items() if index != group.counters.get(COUNT)},
+        )
+        for group in groups
+    ]
 
 
 def is_next_pass(name: str, lines: Ints, falls: Ints, tracks: dict[str, Track]) -> Flags:
@@ -42,13 +50,13 @@ def is_next_pass(name: str, lines: Ints, falls: Ints, tracks: dict[str, Track]) 
     opened, before, after = lines[np.append(0, falls[:-1])], lines[falls - 1], lines[falls]
     found = np.zeros(len(falls), bool)
     # `[2/20]` above epochs that start again numbers the trainings of a sweep.
-    outer = tracks.keys() - {name, COUNT} if name in (EPOCH, "episode") else tracks.keys() - {name}
+    outer = tracks.keys() - {name, BATCH, COUNT if name in (EPOCH, "episode") else name}
     for track in map(tracks.__getitem__, outer):
         then, now = track.at(before), track.at(after)
         stood_still = ~(track.at(opened) < then) | np.isin(after, track.lines)
         # A line on the whole pass comes after it, so the first pass has no number yet.
         begins = np.isnan(then) & ~np.isnan(now) & ~(track.after(after) <= now) & ~np.isin(after, track.lines)
-        found |= ((now > then) & stood_still & (name != EPOCH or not _falls(track, after))) | begins
+        found |= ((now > then) & stood_still & (name in (BATCH, COUNT) or not _falls(track, after))) | begins
     return found
 
 
@@ -78,7 +86,8 @@ def counted_on(name: str, counts: Track, totals: Floats, epochs: Track, outer: d
         if again or in_one_epoch:
             return counters.counted_on(values, epoch, totals)
     epoch_between = np.diff(np.searchsorted(epochs.lines, counts.lines, "right")) > 0
-    full_again = (moves == 0) & (values[1:] == totals[1:]) & epoch_between
+    only_full = not len(epochs.lines) and name == BATCH and bool((values == totals).all())
+    full_again = (moves == 0) & (values[1:] == totals[1:]) & (epoch_between | only_full)
     falls = np.flatnonzero((moves < 0) | full_again) + 1
     if len(falls) and name != BATCH:
         falls = falls[is_next_pass(name, counts.lines, falls, outer)]

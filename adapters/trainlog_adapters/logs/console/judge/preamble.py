@@ -43,7 +43,7 @@ def settings_in(lines: list[tuple[int, str]], marked: str) -> tuple[dict[str, An
         if part := re.search(marked, line):
             params |= _inline(part[1])
             used.add(at)
-    for found, places in _dumps([(at, _message(line)) for at, line in lines if at not in used]):
+    for found, places in _dumps([(at, message_in(line)) for at, line in lines if at not in used]):
         if len(params) + len(found) <= MAX_PARAMS and any(map(HYPERPARAMETER.search, found)):
             params |= {name: value for name, value in found.items() if not _is_unset(name, value)}
             used.update(places)
@@ -69,7 +69,7 @@ def date_in_path(lines: list[str], zone: tzinfo | None) -> float | None:
     return None
 
 
-def _message(line: str) -> str:
+def message_in(line: str) -> str:
     """A line without its logger's prefix."""
     stamp = find_stamp(line)
     if not stamp or stamp.start() > 20:

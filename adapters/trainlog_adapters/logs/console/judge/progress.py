@@ -5,16 +5,17 @@ import re
 import numpy as np
 
 from trainlog_export.metric_names import is_loss
-from trainlog_export.model import Floats
+from trainlog_export.model import Floats, Ints
 
 from ...assemble.behaviour import ENOUGH_ROWS, is_constant, keeps_growing, rises_in_steps
 from ...assemble.columns import Flags
-from ...words import is_core_measure, is_gauge, is_measure
-from ..scan.layout import BATCH, COUNT, EPOCH, Role
+from ...words import HYPERPARAMETER, is_core_measure, is_gauge, is_measure
+from ..scan.layout import BATCH, COUNT, EPOCH
 from .group import Group, Track, lines_of
 from .roles import UNNAMED
 
 _MANY_RECORDS = 10
+_SETTINGS_IN_A_DUMP, _GAP_IN_A_DUMP = 6, 6
 _OF_A_TRAINING = re.compile(r"(?i)loss|reward|train|损失")
 
 
@@ -54,6 +55,33 @@ def _counts_on(values: Floats, name: str) -> Flags:
     return np.isin(values, values[(values <= 1) | np.append(rises, False) | np.append(False, rises)])
 
 
+def without_settings(groups: list[Group]) -> list[Group]:
+    """A dense block of lines with one number each, most of which never change, is a dump of settings."""
+    single = [group for group in groups if len(group.layout.numbers) == 1 and group.number(0).signed]
+    lines, codes = Track.of((group.lines, np.full(len(group), float(at))) for at, group in enumerate(single))
+    fixed = np.array([is_constant(group.column(0)) and not group.measures for group in single], bool)
+    usual = np.array([bool(HYPERPARAMETER.search(group.number(0).written)) for group in single], bool)
+    curves = np.array([bool(group.measures) and not is_constant(group.column(0)) for group in single], bool)
+    blocks, kinds = np.cumsum(np.diff(lines, prepend=lines[:1]) > _GAP_IN_A_DUMP), codes.astype(np.int64)
+    sizes, constants, telling, moving = (
+        np.bincount(blocks, weights) for weights in (None, fixed[kinds], (fixed & usual)[kinds], curves[kinds])
+    )
+    dumped = lines[
+        ((constants >= _SETTINGS_IN_A_DUMP) & (2 * constants > sizes) & (telling > 0) & (moving == 0))[blocks]
+    ]
+    if not len(dumped):
+        return groups
+    return list(
+        filter(
+            len,
+            (
+                group.where(~np.isin(group.lines, dumped)) if len(group.layout.numbers) == 1 else group
+                for group in groups
+            ),
+        )
+    )
+
+
 def without_talk(groups: list[Group]) -> list[Group]:
     """Amid the training, a line whose counter is far from the training's own only speaks of one: generated text."""
     main = max((group for group in groups if group.measures and group.counters), key=len, default=None)
@@ -79,7 +107,10 @@ def leading(groups: list[Group], heads: list[Group], is_log: bool) -> list[Group
     groups = [group for group in groups if any(not group.number(at).announced for at in group.values.values())]
     if not is_log and not any(_shows_a_training(group, above) for group in groups):
         return [] if heads or any(group.counters for group in groups) else _closing_results(groups)
-    named = [group for group in groups if UNNAMED not in group.values]
+    progress = lines_of(
+        group for group in (*heads, *groups) if group.names_a_counter and (group.measures or group in heads)
+    )
+    named = [group for group in groups if UNNAMED not in group.values and not is_listing(group, progress)]
     measured = [group for group in named if _is_measured(group, above)]
     counted = [
         group for group in named if _is_regular(group) and any(map(keeps_growing, map(group.counter, group.counters)))
@@ -88,6 +119,15 @@ def leading(groups: list[Group], heads: list[Group], is_log: bool) -> list[Group
     training = _with_validation(training, [group for group in measured if group.validates and group.counters])
     unmeasured = [group for group in groups if _shows_a_training(group, above) or (is_log and group.counters)]
     return training or measured or unmeasured or _closing_results(groups)
+
+
+def is_listing(group: Group, progress: Ints) -> bool:
+    """Beside a counted training, lines in one place with no named counter list classes, folds or data."""
+    is_curve = len(group) >= _MANY_RECORDS and any(map(_OF_A_TRAINING.search, group.measures))
+    if is_curve or group.names_a_counter or group.layout.own or len(group) == 1 or len(progress) < ENOUGH_ROWS:
+        return False
+    first, last = np.searchsorted(progress, group.lines[[0, -1]])
+    return bool(first == last)
 
 
 def _with_validation(training: list[Group], validations: list[Group]) -> list[Group]:
@@ -151,7 +191,8 @@ def _shows_a_training(group: Group, above: Track) -> bool:
 
 def _counts_something_else(group: Group) -> bool:
     """A counter with no name of one may number classes, folds or packets, each with its score or its time."""
-    if group.counters.keys() != {COUNT} or group.number(group.counters[COUNT]).role is Role.COUNTER:
+    if group.names_a_counter or not group.counters:
         return False
     names = [name for name, index in group.values.items() if group.is_decimal(index) and not is_gauge(name)]
-    return all(is_measure(name) and not _OF_A_TRAINING.search(name) for name in names)
+    is_scores = group.validates and len(group) < _MANY_RECORDS
+    return all(is_measure(name) and (is_scores or not _OF_A_TRAINING.search(name)) for name in names)

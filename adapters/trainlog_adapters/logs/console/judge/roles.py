@@ -11,15 +11,45 @@ from ...assemble import behaviour
 from ...assemble.behaviour import ENOUGH_ROWS, MAX_STEP, is_constant
 from ...assemble.columns import Flags
 from ...dialect import plain
-from ...words import is_gauge, is_measure, phase_in, words_in
+from ...words import GRAMMAR, is_core_measure, is_gauge, is_measure, phase_in, words_in
 from ..dialect import ConsoleDialect
-from ..scan.kind import ABSENT
-from ..scan.layout import COUNT, EPOCH, Role
+from ..scan.kind import ABSENT, Kind
+from ..scan.layout import COUNT, EPOCH, Layout, Number, Role
 from .group import Group, Numbers
 
 UNNAMED = "value"
 _NO_NAME = re.compile(r"(?i)epoch|step|iter(?:ation)?|tensor|, (?:device|dtype)=[^,)]*|%\|.*\](?=-?\d+\.\d+$)")
 _FEW_VALUES, _MANY_TURNS = 5, 20
+
+
+def numbers_of(kinds: list[Kind]) -> list[Numbers]:
+    """`Saving model (epoch 3, loss 0.5)` follows a record. Where there is none for it to follow, it is the record."""
+    announcing = {kind for kind in kinds if len(kind.lines) >= ENOUGH_ROWS and _only_announces(kind)}
+    others = (kind for kind in kinds if announcing and kind not in announcing and _has_a_measured_field(kind))
+    records = np.sort(np.concatenate([[], *(kind.lines for kind in others)]))
+    alone = {kind for kind in announcing if np.mean(np.diff(np.searchsorted(records, np.sort(kind.lines))) == 0) > 0.8}
+    return [Numbers(kind, _as_record(kind.layout) if kind in alone else kind.layout) for kind in kinds]
+
+
+def _only_announces(kind: Kind) -> bool:
+    """Whether all its measures are announced, with no counter but one that counts on."""
+    flags = [number.announced for number in kind.layout.numbers if is_measure(number.name)]
+    quoted = (at for at, number in enumerate(kind.layout.numbers) if number.role is Role.OTHER and number.announced)
+    return bool(flags) and all(flags) and all(behaviour.keeps_growing(kind.columns()[at]) for at in quoted)
+
+
+def _has_a_measured_field(kind: Kind) -> bool:
+    kind.convert()
+    numbers = zip(kind.layout.numbers, kind.decimal, strict=True)
+    return any(decimal and number.role is Role.VALUE and not number.announced for number, decimal in numbers)
+
+
+def _as_record(layout: Layout) -> Layout:
+    numbers = (
+        Number(Role.COUNTER, number.name, number.name) if number.role is Role.OTHER and number.announced else number
+        for number in layout.numbers
+    )
+    return layout._replace(numbers=tuple(number._replace(announced=False) for number in numbers))
 
 
 def with_roles(numbers: Numbers, dialect: ConsoleDialect, reading: Reading) -> Group:
@@ -36,13 +66,32 @@ def with_roles(numbers: Numbers, dialect: ConsoleDialect, reading: Reading) -> G
         is_time = plain(number.written) in times
         if number.role is not Role.VALUE or (numbers.kind.clock_face[index] and not is_time):
             continue
-        if number.name in dialect.pace or is_time or (not dialect.ignores(number.written) and _is_field(group, index)):
+        if (
+            number.name in dialect.pace
+            or is_time
+            or (not dialect.ignores(number.written or number.name) and _is_field(group, index))
+        ):
             group.values[number.name] = index
             if is_placeholder := dialect.placeholders.get(number.name):
                 _drop_placeholders(numbers, index, np.vectorize(is_placeholder, [bool])(group.column(index)))
     _name_bare_numbers(group)
     _merge_equal_items(group)
     return group.keeping(is_sound, "numbers in lines with a damaged counter")
+
+
+def with_counters_shared(groups: list[Group]) -> list[Group]:
+    """A rarer form of a record, such as one with a remark, has its counter in the same place but too few to show it."""
+    counted = {
+        (group.layout.numbers[: index + 1], name): index
+        for group in groups
+        if (index := group.counters.get(COUNT)) is not None and group.number(index).role is not Role.COUNTER
+        for name in group.measures
+    }
+    for group in (group for group in groups if not group.counters):
+        for (opening, name), index in counted.items():
+            if name in group.values and group.layout.numbers[: index + 1] == opening and not group.is_decimal(index):
+                group.counters[COUNT] = index
+    return groups
 
 
 def _check_counters(group: Group, reading: Reading) -> Flags:
@@ -79,7 +128,13 @@ def _is_erratic(group: Group, name: str) -> bool:
 
 def _find_counter(group: Group, dialect: ConsoleDialect) -> None:
     """Where the named counters do not tell one line from the next, a column that rises in steps does."""
-    if len(group) < ENOUGH_ROWS or group.has_count or group.layout.own or not _varying_fractions(group):
+    moves = not all(is_constant(group.counter(name)) for name in group.counters.keys() - {EPOCH})
+    if (
+        len(group) < (_MANY_TURNS if group.has_count else ENOUGH_ROWS)
+        or moves
+        or group.layout.own
+        or not _varying_fractions(group)
+    ):
         return
     if EPOCH in group.counters and 2 * np.count_nonzero(np.diff(group.counter(EPOCH))) >= len(group):
         return
@@ -102,8 +157,10 @@ def _is_field(group: Group, index: int) -> bool:
     """Whether `name 0.5`, with no sign between them, is a field and not part of a sentence."""
     number = group.number(index)
     words = words_in(number.written)
-    if number.signed or group.layout.own or is_measure(number.written) or is_gauge(" ".join(words[-1:])):
+    if number.signed or group.layout.own:
         return True
+    if is_measure(number.written) or is_gauge(" ".join(words[-1:])):
+        return group.is_decimal(index) or (GRAMMAR.isdisjoint(words) and not group.layout.prose)
     if group.layout.prose:
         return False
     if group.counters:
@@ -133,12 +190,17 @@ def _name_bare_numbers(group: Group) -> None:
 
 
 def _merge_equal_items(group: Group) -> None:
-    """`lr=[0.01, 0.01]` is one curve, and `images: (32, 224, 3)` a shape."""
+    """`lr=[0.01, 0.01]` is one curve, `images: (32, 224, 3)` a shape, and `accuracy: 93/100` out of a total."""
     for name in [name.removesuffix("/0") for name in group.values if name.endswith("/0")]:
         items = [item for item in group.values if item.rpartition("/")[0] == name and item.rpartition("/")[2].isdigit()]
         first = group.column(group.values[items[0]])
-        if not is_measure(name) and not any(group.is_decimal(group.values[item]) for item in items):
+        if not is_core_measure(name) and not any(group.is_decimal(group.values[item]) for item in items):
             group.values = {key: index for key, index in group.values.items() if key not in items}
+        elif (
+            len(items) == 2 and not group.is_decimal(last := group.values[items[1]]) and is_constant(group.column(last))
+        ):
+            group.values[name] = group.values.pop(items[0])
+            del group.values[items[1]]
         elif not is_measure(name) and all(np.array_equal(first, group.column(group.values[item])) for item in items):
             group.values[name] = group.values.pop(items[0])
             for item in items[1:]:

@@ -5,12 +5,14 @@ the training, and `launches` cuts it. In each launch: `records` and `phases` cho
 `bars` gives them steps, `table` makes the run, and `preamble` describes it. Last, `unread` lists what is left.
 """
 
+import re
 from bisect import bisect_left
 from dataclasses import dataclass
 
 import numpy as np
 
 from trainlog_export.errors import NoMetricsError
+from trainlog_export.metric_names import is_loss
 from trainlog_export.model import STOPPED_TAG, Ints, Run
 from trainlog_export.source import Reading
 
@@ -20,17 +22,20 @@ from ..dialects import GENERAL
 from ..scan.events import Events
 from ..scan.layout import EPOCH
 from ..scan.templates import Templates
-from . import bars, labels, preamble, progress, unread
+from . import bars, doubts, labels, preamble, progress, unread
 from .axis import with_steps
 from .group import Group, Numbers, Track, lines_of
 from .launches import Stops, banners, launch_starts
 from .passes import with_epochs_named
 from .phases import in_phases
 from .records import records
-from .roles import with_roles
+from .roles import numbers_of, with_counters_shared, with_roles
 from .table import Launch, run_of
 
 _END = 2**62
+_OF_A_RESUME = re.compile(
+    "resum|restor|continu|loading (?:from )?(?:checkpoint|ckpt|weights)|loaded (?:from )?(?:checkpoint|ckpt|weights)"
+).search
 
 
 @dataclass(frozen=True)
@@ -58,10 +63,11 @@ class Scan:
 
 @np.errstate(all="ignore")
 def runs_of(scan: Scan) -> list[Run]:
-    kinds = [Numbers(kind) for kind in scan.templates.kinds.values() if kind.lines]
-    groups = labels.apart([with_roles(numbers, scan.dialect, scan.reading) for numbers in kinds])
-    groups = with_epochs_named(progress.without_talk(_in_dialect(groups, scan.templates)))
-    launches = _launches(groups, scan)
+    kinds = numbers_of([kind for kind in scan.templates.kinds.values() if kind.lines])
+    groups = labels.apart(with_counters_shared([with_roles(numbers, scan.dialect, scan.reading) for numbers in kinds]))
+    groups = with_epochs_named(progress.without_talk(progress.without_settings(_in_dialect(groups, scan.templates))))
+    launches, restarts = _launches(groups, scan)
+    resumes = np.array([at for at, line in scan.events.notes if _OF_A_RESUME(line.lower())], np.int64)
     calendar = scan.templates.clock.calendar()
     edges = [-1, *(line for launch in launches for line in (launch.lines[0], launch.lines[-1])), _END]
     runs, settings = [], set[int]()
@@ -69,59 +75,66 @@ def runs_of(scan: Scan) -> list[Run]:
         if run := run_of(launch, calendar, scan.reading, scan.open_end):
             settings |= _add_preamble(run, launch, after, scan)
             _add_ending(run, launch, before, scan)
+            run.warnings += doubts.about_run(run, launch.lines, restarts, resumes) if scan.reading.split is None else ()
             runs.append(run)
     if runs:
+        runs[0].warnings += doubts.about_cuts(runs)
         _use_lines(kinds, np.array(sorted(settings), np.int64))
         read = [group for launch in launches for group in (*launch.axis.records, *launch.heads)]
         unread.account(runs[0], kinds, read, sum(run.points for run in runs), offer=scan.dialect is GENERAL)
     return runs
 
 
-def _launches(groups: list[Group], scan: Scan) -> list[Launch]:
+def _launches(groups: list[Group], scan: Scan) -> tuple[list[Launch], Ints]:
+    """With the lines at which a job seems to have started again."""
     dialect, draws = scan.dialect, _draws(scan.events)
     if dialect.steps_in_bar and any(group.layout.own for group in groups):
         groups = [group for group in bars.without_copies(groups, draws, dialect.closing) if len(group)]
     heads = progress.headings(groups)
     if not (leads := progress.leading(groups, heads, scan.is_log)):
-        return []
+        return [], lines_of(leads)
     if not scan.is_log and progress.are_closing_results(leads, heads):
         raise NoMetricsError(f"the results of a test, with no training. Give --from {GENERAL.name} to read them.")
     if _is_a_last_draw(leads, heads):
         raise NoMetricsError(
             "a console that has kept only its last progress bar. The curves are in the logger's files."
         )
-    edges = [0, *([] if scan.reading.split is False else _starts(groups, leads, heads, scan, draws)), _END]
+    starts, restarts = _starts(groups, leads, heads, scan, draws)
+    edges = [0, *([] if scan.reading.split is False else starts), _END]
     launches: list[Launch] = []
     kinds = {group.numbers for group in leads}
     for part, end in zip(_cut(groups, edges), edges[1:], strict=True):
         if launch := _launch(part, kinds, scan, draws.between(launches[-1].lines[-1] if launches else 0, end)):
             launches.append(launch)
-    return launches
+    return launches, restarts
 
 
-def _starts(groups: list[Group], leads: list[Group], heads: list[Group], scan: Scan, draws: bars.Draws) -> list[int]:
+def _starts(
+    groups: list[Group], leads: list[Group], heads: list[Group], scan: Scan, draws: bars.Draws
+) -> tuple[list[int], Ints]:
     closing = [group for group in leads if bars.closes(group, scan.dialect.closing)]
     curves = [group for group in leads if group not in closing]
     crashes = np.array(sorted(scan.events.endings), np.int64)
     sizes = Track(draws.lines, draws.totals) if scan.dialect.steps_in_bar else Track.of([])
     validations = [group for group in groups if group.measures and group.validates]
-    stops = Stops(crashes, banners(scan.events.notes, curves, heads), lines_of(closing), sizes)
-    return launch_starts(curves, heads, validations, stops)
+    opening = np.setdiff1d(banners(scan.events.notes, curves, heads), lines_of([*heads, *validations]))
+    stops = Stops(crashes, opening, lines_of(closing), sizes)
+    return launch_starts(curves, heads, validations, stops), stops.banners
 
 
 def _in_dialect(groups: list[Group], templates: Templates) -> list[Group]:
-    """In a framework's log, its own lines count, and a test after them; all do if a log was under way before it."""
+    """In a framework's log, its own lines count, and a test after them. So do other trainings before and after."""
     own = [group for group in groups if group.layout.own]
-    under_way = (
-        group.measures and group.counters and np.searchsorted(group.lines, templates.dialect_from) >= ENOUGH_ROWS
-        for group in groups
-    )
-    if not own or any(under_way):
+    if not own:
         return groups
-    end = lines_of(own)[-1]
-    return own + [
-        group for group in groups if group.lines[0] > end and group.measures and group.validates and len(group) == 1
-    ]
+    start, end = templates.dialect_from, lines_of(own)[-1]
+    curves = [group for group in groups if group.measures and group.counters and not group.layout.own]
+    if any(np.searchsorted(group.lines, start) >= ENOUGH_ROWS for group in curves):
+        return groups
+    later = [group for group in groups if group.lines[0] > end]
+    if any(len(group) >= ENOUGH_ROWS and any(map(is_loss, group.measures)) and not group.validates for group in later):
+        return own + later
+    return own + [group for group in later if group.measures and group.validates and len(group) == 1]
 
 
 def _draws(events: Events) -> bars.Draws:

@@ -11,6 +11,7 @@ from trainlog_export.source import Reading
 from ... import dialect as core
 from ...assemble.behaviour import ENOUGH_ROWS, MAX_STEP, is_constant, is_multiple
 from ...assemble.columns import Column, carried_on, known_columns
+from ...assemble.counters import can_serve, filled
 from ...assemble.run import assemble
 from ...assemble.sheet import Sheet
 from ...words import is_gauge, is_measure
@@ -54,12 +55,23 @@ def run_of(launch: Launch, calendar: Calendar, reading: Reading, open_end: tuple
         step_key=None if core.STEP in fields and launch.axis.source == reading.step_key else reading.step_key,
         epoch_key=None if core.EPOCH in fields else reading.epoch_key,
     )
-    run = assemble(Sheet(fields, len(lines), [""], replace(dialect, ignore="(?!)"), reading), unfinished)
+    sheet = Sheet(fields, len(lines), [""], replace(dialect, ignore="(?!)"), reading)
+    run, source = assemble(replace(sheet, fields=fields.copy()), unfinished), launch.axis.source
+    if run and (source or run.step_from) == "record number" and _epochs_serve(epochs, fields):
+        fields |= known_columns({core.STEP: carried_on(epochs)})
+        run, source = assemble(sheet, unfinished), EPOCH
     if run:
-        run.params, run.step_from = params, launch.axis.source or run.step_from
+        run.params, run.step_from = params, source or run.step_from
         run.warnings += filter(None, (launch.warning, calendar.warning))
         run.supplement = all(group.validates and len(group) == 1 and not group.counters for group in records)
     return run
+
+
+def _epochs_serve(epochs: Floats, columns: dict[str, Column]) -> bool:
+    """As steps. The longest curve decides, so that a stray line does not renumber the others."""
+    measures = [column for name, column in columns.items() if is_measure(name) and len(column.rows) >= ENOUGH_ROWS]
+    main = max(measures, key=lambda column: len(column.rows), default=None)
+    return main is not None and not np.isnan(epochs).all() and can_serve(filled(epochs), [main])
 
 
 def _end_of(part: Part) -> tuple[int, str]:
@@ -71,7 +83,7 @@ def _metric_columns(launch: Launch, metrics: dict[str, list[Part]], reading: Rea
     rows = {group: np.searchsorted(launch.lines, group.lines) for group in launch.axis.records}
     times = {core.plain(name) for name in (*dialect.elapsed, reading.time_key) if name}
     only_pace = set(filter(dialect.ignores, dialect.pace))
-    columns = {name: _column(name, parts, rows, core.plain(name) in times) for name, parts in metrics.items()}
+    columns = {name: _column(parts, rows, core.plain(name) in times) for name, parts in metrics.items()}
     return {name: each for name, each in columns.items() if len(each.rows) and name.rpartition("/")[2] not in only_pace}
 
 
@@ -110,7 +122,7 @@ def _take_constants(records: list[Group]) -> dict[str, Any]:
     return params
 
 
-def _column(name: str, parts: list[Part], rows: dict[Group, Ints], in_seconds: bool) -> Column:
+def _column(parts: list[Part], rows: dict[Group, Ints], in_seconds: bool) -> Column:
     """A metric keeps the unit of time that it had first."""
     unit = 1 if in_seconds else next(filter(None, (group.number(index).seconds for group, index, _ in parts)), 1)
     pieces = []
@@ -127,7 +139,7 @@ def _column(name: str, parts: list[Part], rows: dict[Group, Ints], in_seconds: b
         column = Column(*map(np.concatenate, zip(*pieces, strict=True)))
         column = column.where(order := np.argsort(column.rows, kind="stable"))
     if any(group.layout.bar and group.has_count for group, _, _ in parts):
-        column = column.where(is_news(parts, column.values, order, name))
+        column = column.where(is_news(parts, column.values, order))
     return column.where(column.values != ABSENT)
 
 

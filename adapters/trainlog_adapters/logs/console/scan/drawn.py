@@ -1,16 +1,20 @@
 """Tables that are drawn on the console. Their rows and boxes become lines of `'name': value` fields."""
 
 import re
+from itertools import product
 
 from ...scalars import NUMBER
-from ...words import GRAMMAR
+from ...words import GRAMMAR, has_measure, words_in
 
 _RULE = "|│┃║"
 _MAX_CELLS = 1000
 _STAMP = r"(?:\[?\d{4}-\d\d-\d\d[ T][\d:.,]++\]?(?:[^|│┃\n]{0,60}?(?:INFO\W{0,3}?[:\]>|-]\ |\ -\ )|\ ))?"
-_VALUE = re.compile(rf"(?:{NUMBER}|\d[\d:,]*+(?:\.\d++)?)(?:/\d++|%|[A-Za-z]{{1,3}})?|-++|N/A|None|No log")
+_VALUE = re.compile(
+    rf"(?:{NUMBER}|\d[\d:,]*+(?:\.\d++)?)(?:\ ?/\ ?\d++|\ ?%|\ ?[A-Za-z]{{1,3}}(?:/[a-z]++)?)?|-++|N/A|None|No log"
+)
 _NAME = r"[^\W\d][^\s:=,|│┃'\"]*+(?::[.\d]++)?+"
 _GAP = re.compile(rf"\s*+[{_RULE}]\s*+|\s\s++|\t")
+_PADDED_UNIT = re.compile(r"(?<=\d) ++(?=(?:m?s|%)(?!\S))")
 _BAR = re.compile(r": +\d++%.*+")
 _DRAWN = re.compile(
     rf"""(?P<stamp>{_STAMP}+)(?P<cells>
@@ -26,8 +30,8 @@ _FIRST_OF_A_HEADER = re.compile(r"(?i)\W*+(?:epoch|step|iter|round|episode)")
 
 class Drawn:
     def __init__(self) -> None:
-        self._headers: dict[int, list[str]] = {}
-        """The last header of each width. Two tables may take turns, as training and validation do."""
+        self._headers: dict[tuple[int, bool], list[str]] = {}
+        """The last header by its width and whether it opens with a counter. Two tables may take turns."""
         self._box: list[str] = []
         self._section = ""
 
@@ -59,18 +63,31 @@ class Drawn:
         spaced = [word for cell in cells for word in cell.split()]
         if not any(map(_VALUE.fullmatch, spaced)):
             is_a_sentence = not GRAMMAR.isdisjoint(spaced) and len(cells) < 3
-            if any(map(str.isalpha, text)) and not is_a_sentence and (len(cells) > 1 or _FIRST_OF_A_HEADER.match(text)):
-                self._headers |= {len(names): names for names in (spaced, cells) if 1 < len(names) < _MAX_CELLS}
+            counts = bool(_FIRST_OF_A_HEADER.match(text))
+            for names in (spaced, cells) if counts or has_measure(words_in(text)) else (cells,):
+                if (
+                    any(map(str.isalpha, text))
+                    and not is_a_sentence
+                    and (len(cells) > 1 or counts)
+                    and 1 < len(names) < _MAX_CELLS
+                ):
+                    self._headers[len(names), counts] = names
             return None
         for row in (cells, spaced):
-            header = self._headers.get(len(row))
-            if header and all(map(_VALUE.fullmatch, row[1:])):
-                fields = [f"'{name}': {cell}" for name, cell in zip(header, row, strict=True)]
-                label = fields[0] if _VALUE.fullmatch(row[0]) else f"{row[0]}:"
+            # A row may end in remarks such as `*` or `saved`, with or without a column of their own.
+            count = next((at for at in range(len(row), 1, -1) if _VALUE.fullmatch(row[at - 1])), 0)
+            counts = bool(_VALUE.fullmatch(row[0]))
+            keys = product((len(row), count), (counts, not counts))
+            header = next(filter(None, map(self._headers.get, keys)), None)
+            is_mostly_values = count == len(row) or (2 * count > len(row) and counts)
+            if header and is_mostly_values and all(map(_VALUE.fullmatch, row[1:count])):
+                fields = [f"'{name}': {cell}" for name, cell in zip(header, row[:count], strict=False)]
+                label = fields[0] if counts else f"{row[0]}:"
                 bar = _BAR.search(text)
                 return f"{label} " + " | ".join(fields[1:]) + (bar[0] if bar else "")
         return None
 
 
 def _cells(text: str) -> list[str]:
-    return [cell for cell in _GAP.split(_BAR.sub("", text).strip()) if cell]
+    text = _PADDED_UNIT.sub("", _BAR.sub("", text).replace("**", "").strip())
+    return [cell for cell in _GAP.split(text) if cell]

@@ -4,24 +4,24 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ...words import GRAMMAR, has_measure, words_in
+from ...words import GRAMMAR, has_measure, is_measure, words_in
 from .shape import SLOT, pattern
 
 MAX_NAME = 200
 MAX_NAME_WORDS = 6
 
 _SLOT = re.compile(SLOT)
-_SEPARATOR = re.compile(r"""(?P<sign>[:：]|(?<!=)=|\bis:?|=?->|=>)?\s*+(?P<open>['"]?[\[(]?\s*+\#?)$""")  # noqa: RUF001
+_SEPARATOR = re.compile(r"""(?P<sign>[:：]|(?<!=)=|\bis:?|=?->|=>)?\s*+(?P<open>['"]?(?:\[{1,2}|\()?\s*+\#?)$""")  # noqa: RUF001
 _QUOTED = re.compile(r"""(?:'([^']+)'|"([^"]+)")$""")
 _KEY = re.compile(r"""(?<![^\s{,|])(?:'[^'\s]{1,200}+'|"[^"\s]{1,200}+"):""")
 _DELIMITER = re.compile(
-    r"""[,;|\t{}<>"=*!?&，；│•→]|:(?![\U000f0000-\U000f18ff])|\s\s+|--+|\.\.+|\.\s"""  # noqa: RUF001
+    r"""[,;|\t{}<>"*!?&，；│•→]|[:=](?![\U000f0000-\U000f18ff])|\s\s+|--+|\.\.+|\.\s"""  # noqa: RUF001
     r"|(?:^|\s)(?!/ (?i:sec|step|batch)\b)[-/~+\u2013\u2014.#]+(?=\s|$)"
 )
 _WORD_BEFORE_NUMBER_IN_NAME = re.compile(
     r"(?i)(?:\b(?:top|class|layer|level|stage|task|head|scale|group|the|[@])\s?|[a-z\d][-/_])$"
 )
-_NAME_GOES_ON = pattern(r"""[)\]]?['"]?\s*[:=]\s*['"]?#(?![%]\||\s*/)|(?!\w*\s*[:=]\s*\D)_""")
+_NAME_GOES_ON = pattern(r"""[)\]]?['"]?\s*[:=]\s*['"]?#(?![%]\||\s*[/+])|(?!\w*\s*[:=]\s*\D)_""")
 _TOTAL = pattern(r"\]?\s*(?:/|of|out of)\s*\[?\s*(#)")
 _UNIT = re.compile(
     r"\s?(%|(?:(?:it|batch|step|sample|example|im|img|image|tok|token|word|seq|iter)s?/s(?:ec)?|(?:[mµu]?s)?/[a-z]+"
@@ -31,6 +31,8 @@ _ASIDE = pattern(r"\s*(?:\(\s*(?i:(?:avg|ave|mean|average)\W*)?(#)[^()a-y:=]{0,1
 _REST_OF_LIST = pattern(r"(?:,?\s*+#){1,31}+\s*+[\])]")
 _NAMELESS_LIST = pattern(r",\s*#\s*(?:[,\])]|$)| +# +#|%? *-*(?:->|→) *#")
 _NAME_AFTER = re.compile(r" ([A-Za-z][A-Za-z_/]*+(?: [A-Za-z_]++)?)\s*+(?=[,|;]|$)")
+_MORE_PARTS = pattern(r"(?:%?\s*/\s*#)++(?!%?\s*\(\s*#\s*%)")
+_GLUED_FIELD = pattern(r"[A-Za-z][A-Za-z_ ]{2,30}[:=] ?#|(?:th|st|nd|rd) ")
 _SHARE = pattern(r"\s*\(\s*(#)\s*%\)")
 
 
@@ -53,7 +55,7 @@ class Field:
     """The slot of `m` in `x (m)`."""
     unit: str = ""
     items: str = ""
-    """The slots of all the numbers in `[x, y, z]`."""
+    """The slots of all the numbers in `[x, y, z]` or `x/y/z`."""
     named_after: bool = False
     """As in `0.5 avg loss`."""
 
@@ -70,10 +72,10 @@ def fields_in(shape: str) -> Iterator[Field]:
         field = _named(found[0], text)
         field.before = shape[start : found.start() - len(text)] + field.before
         start = position = _read_on(field, shape, position)
-        if shape[position : position + 1].isalnum() and not field.unit:
-            if not shape.startswith(("th ", "st ", "nd ", "rd "), position):
-                field.name = ""  # 1a2b, or a number that another message cut off
-        elif not field.name and field.before.rstrip().endswith(",") and (after := _NAME_AFTER.match(shape, position)):
+        after = None if field.name else _NAME_AFTER.match(shape, position)
+        if shape[position : position + 1].isalnum() and not field.unit and not _GLUED_FIELD.match(shape, position):
+            field.name = ""  # 1a2b, or a number that another message cut off
+        elif after and (field.before.rstrip().endswith(",") or (field.signed and is_measure(after[1]))):
             field.name, field.named_after = after[1], True
             start = position = after.end()
         yield field
@@ -81,12 +83,14 @@ def fields_in(shape: str) -> Iterator[Field]:
 
 
 def _is_part_of_name(text: str, shape: str, position: int) -> bool:
-    """As in `Top-1`, `class 3 accuracy`, `AP .5: 0.3` and `lr(1e-3):0.2`."""
+    """As in `Top-1`, `class 3 accuracy`, `AP .5: 0.3`, `AP (IoU=0.5): 0.3` and `lr(1e-3):0.2`."""
     if re.search(r"(?i)(?:epoch|step|iter|batch|episode|round)[a-z]*[-_ ]*$", text[-16:]):
         return False
     if _WORD_BEFORE_NUMBER_IN_NAME.search(text[-16:]):
         return bool(text.strip()) and not (has_measure(words_in(text[-16:])) and text[-1] == " ")
     has_sign = text.rstrip().endswith((":", "=")) and not re.search(r"@[\d.]+:$", text[-16:])
+    if shape.startswith("):", position) and has_measure(words_in(text.rpartition("(")[0])):
+        has_sign = False
     return bool(text.strip()) and not has_sign and bool(_NAME_GOES_ON.match(shape, position))
 
 
@@ -105,7 +109,7 @@ def _named(slot: str, text: str) -> Field:
     ):
         name = ""
     words = name.split()
-    if len(words) > MAX_NAME_WORDS or (words and words[0].lower() in GRAMMAR):
+    if len(words) > MAX_NAME_WORDS or not GRAMMAR.isdisjoint(map(str.lower, words[:1] + words[-1:] * (not signed))):
         name = " ".join(_last_phrase(words))
     before = text[: len(text) - len(name)] if text.endswith(name) else text
     return Field(slot, name if any(map(str.isalpha, name)) else "", before, signed, bracket)
@@ -143,6 +147,9 @@ def _read_on(field: Field, shape: str, position: int) -> int:
         and (field.signed or has_measure(words_in(field.name)))
         and (rest := _REST_OF_LIST.match(shape, position))
     ):
+        field.items = field.slot + "".join(_SLOT.findall(rest[0]))
+        return rest.end()
+    if is_measure(field.name) and (rest := _MORE_PARTS.match(shape, position)):
         field.items = field.slot + "".join(_SLOT.findall(rest[0]))
         return rest.end()
     if total := _TOTAL.match(shape, position):

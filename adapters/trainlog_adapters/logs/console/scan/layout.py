@@ -28,7 +28,10 @@ _RANK = pattern(
 _DEVICE = re.compile(r"(?i)gpu|cuda|worker|proc|node|pid")
 """Unlike a rank, one of these may simply differ from one launch to the next."""
 _PHASE_FIRST = re.compile(r"[^\W_]+?(?:[ _/-]|(?<=验证|测试))")
+_SPLIT = re.compile(r"(?i)\b(?:train|training(?= set| data)|val|valid|validation|dev|test)\b(?![/.]\w)")
+"""After the values, as in `split=val` or `on the test set`."""
 _LEARNING_RATE = re.compile(r"(?i)(?:current[ _])?(?:lr|learning[ _]rate)")
+_NAMED_DICT = re.compile(r"\b(\w++)[:= ]*+\{$")
 _MAX_LOOSE_WORDS = 8
 
 
@@ -46,7 +49,7 @@ class Number(NamedTuple):
 
     role: Role
     name: str = ""
-    """For a value, with the phase that the line gives it. For a counter, in plain spelling."""
+    """For a value, with the phase that the line gives it. For a counter, even an announced one, in plain spelling."""
     written: str = ""
     """The name as the line has it."""
     signed: bool = False
@@ -85,6 +88,8 @@ class _Line:
 
     def __init__(self) -> None:
         self.counters: dict[str, Field] = {}
+        self.quoted: dict[str, Field] = {}
+        """The counters that follow a word such as `saved`."""
         self.values: list[Field] = []
         self.has_other_field = False
         self.loose: list[str] = []
@@ -140,27 +145,29 @@ class Grammar:
             return Layout(())
         phase = phase_in(tuple(line.opening))
         numbers |= _counter_numbers(line)
-        numbers |= _value_numbers(
-            line, self._names(line.values, prefix or (f"{phase}/" if phase else ""), bool(prefix))
-        )
+        names = self._names(line.values, prefix or (f"{phase}/" if phase else ""), bool(prefix))
+        if names and not any(map(is_measure, names)) and (whole := _NAMED_DICT.search(line.values[0].before)):
+            names = [f"{whole[1]}/{name}" for name in names] if is_measure(whole[1]) else names
+        numbers |= _value_numbers(line, names)
         layout = Layout((), phase, own=own, prose=not GRAMMAR.isdisjoint(line.loose), heads=_heads(line, phase))
         if own or not line.values:
             return layout
         writer = next((field.before for field in line.counters.values() if field.slot < line.values[0].slot), "")
-        return layout._replace(label=_label(line.values[0].before), writer=_label(writer))
+        label = _label(line.values[0].before) or _SPLIT.findall(fields[-1].before)[:1]
+        return layout._replace(label="".join(label), writer=_label(writer))
 
     def _sorted(self, fields: list[Field], own: bool) -> _Line:
         line = _Line()
         for field in fields:
             counter = self._counter(field, [*line.counters], not line.values)
-            is_value = not counter and _is_value(field, bool(line.values))
+            is_value = not counter and _is_value(field, bool(line.values), bool(line.counters))
             words = _loose_words(field.before if is_value else f"{field.before} {field.name}")
             line.loose += [word for word in words if not counter or plain(word) not in self._counters]
             line.opening = line.opening if line.values else line.loose.copy()
             if not own and line.announced_from is None and _announces(words, field, line):
                 line.announced_from = len(line.values)
-            if counter and line.announced_from is None:
-                line.counters.setdefault(counter, field)
+            if counter:
+                (line.counters if line.announced_from is None else line.quoted).setdefault(counter, field)
             elif is_value:
                 line.values.append(field)
             else:
@@ -173,7 +180,7 @@ class Grammar:
             return self._chosen[plain(field.name)]
         if (field.unit and field.unit not in _MULTIPLES) or field.items or not field.slot or field.named_after:
             return None
-        words = words_in(field.name)
+        words = words_in(re.sub(r"(?i)(?<=[a-z])[ _](?:num|number|no|idx|index)$", "", field.name))
         if not words or (phase_in(words) is not None and len(words) == 1 and (field.total or field.bracket)):
             counts = (field.bracket == "[" and (before_values or field.total)) or (before_values and field.total)
             return None if not counts else BATCH if found or words else COUNT
@@ -231,6 +238,9 @@ def _counter_numbers(line: _Line) -> Iterator[tuple[str, Number]]:
         )
         if field.total:
             yield field.total, Number(Role.TOTAL, name)
+    for name, field in line.quoted.items():
+        if name not in line.counters:
+            yield field.slot, Number(Role.OTHER, name, announced=True)
 
 
 def _value_numbers(line: _Line, names: list[str]) -> Iterator[tuple[str, Number]]:
@@ -240,20 +250,32 @@ def _value_numbers(line: _Line, names: list[str]) -> Iterator[tuple[str, Number]
     for index, (name, field) in enumerate(zip(names, line.values, strict=True)):
         announced = line.announced_from is not None and index >= line.announced_from
         number = _number(field, name)._replace(announced=announced, opens=field.slot < first_counter)
-        yield from ((slot, number._replace(name=f"{name}/{at}")) for at, slot in enumerate(field.items))
+        yield from zip(
+            field.items, (number._replace(name=each) for each in _item_names(name, len(field.items))), strict=True
+        )
         if not field.items:
             yield field.share or (field.mean if of_a_pass and is_measure(field.name) else "") or field.slot, number
 
 
-def _is_value(field: Field, after_values: bool) -> bool:
+def _item_names(name: str, count: int) -> list[str]:
+    """`train/val loss` names two numbers. Those of `loss` are only numbered."""
+    for found in re.finditer(r"[^\s/()]++(?:/[^\s/()]++)++", name):
+        if len(parts := found[0].split("/")) == count and not (found[0] == name and phase_in(words_in(parts[0]))):
+            rest = name.removesuffix(f"({found[0]})").strip()
+            return [name.replace(found[0], part) if rest == name else f"{part} {rest}" for part in parts]
+    return [f"{name}/{at}" for at in range(count)]
+
+
+def _is_value(field: Field, after_values: bool, is_counted: bool) -> bool:
     if not field.name:
         return after_values and "/" in field.unit[1:]  # named by its unit: `1134 tok/s`
     if re.search(rf"(?i)(epoch|step|iter\w*|batch)\W*{SLOT}", field.name):
         return False
-    if field.total and not field.share and "loss" not in field.name.lower():
+    if field.total and not field.share:
         return False
     words = field.name.lower().split()
-    return field.signed or (len(words) <= 3 and GRAMMAR.isdisjoint(words) and ENDINGS.isdisjoint(words))
+    is_short = len(words) <= 3 and GRAMMAR.isdisjoint(words)
+    return field.signed or ((is_short or (is_counted and is_measure(field.name))) and ENDINGS.isdisjoint(words))
 
 
 def _number(field: Field, name: str) -> Number:

@@ -12,7 +12,8 @@ SLOT = "[\U000f0000-\U000f18ff]"
 # Starts with a set of characters and then looks back, since that lets the search skip quickly over all others.
 split_numbers = re.compile(
     r"""(
-    [-+.\dnNiI] (?: (?<![\w.@].) | (?<=[^\x00-\x7f].) | (?<=poch\d|POCH\d|[Ss]tep\d|[Ii]ter\d|[Rr]ank\d|atch\d) )
+    [-+.\dnNiI] (?: (?<![\w.@].) | (?<=[^\x00-\x7f].) | (?<=\bE\d) | (?<=\b[Ee]p\d)
+        | (?<=poch\d|POCH\d|[Ss]tep\d|[Ii]ter\d|[Rr]ank\d|atch\d) )
     (?:
         (?<=\d) \d*+ (?:
             (?:\ days?,\ \d++)? (?::\d\d(?![\d])){1,2}+ (?:[.,]\d++)?+     # 4 days, 7:19:52

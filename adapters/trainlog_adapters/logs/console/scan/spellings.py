@@ -37,26 +37,26 @@ _VALUES = (
     (rf"(?<![\w.]){_WRAPPER}\((?=\[#)", ""),
     # `accuracy: 25/100 = 0.25`
     (r":\s*#/#\s*=\s*(?=#)", ": "),
-    # `loss (train/val) = 0.5/0.7`
-    (
-        r"(?i)(?:(\w{1,40}) ?\()?\b(train\w*)/(val\w*|test)(?:\)| (\w{1,40}))\W{1,3}(#%?) ?/ ?(?=#)",
-        r"\2 \1\4: \5, \3 \1\4: ",
-    ),
     # COCO's table, which any detector may print
     (r"Average \w+\s+\((A[PR])\) @\[ IoU=(\S+)\s*\| area=\s*(\w+) \| maxDets=\s*(#) \] =", r"'val/\1@\2/\3/\4':"),
 )
 _COUNTERS = (
+    # `After 100 training steps`, `3rd epoch`
+    (r"(?i)\b(after) (#) (?:training )?(epoch|step|iteration)(?:s|\(s\))?", r"\1 \3 \2"),
     # `Cost after iteration 100: 0.5`
     (
         rf"(?i)^(.{{0,200}}?)\b([a-z][\w ]{{0,40}}?) (?:at|after|for|in|on|of) ({_COUNTER} \#?\s*#(?:/#)?)"
         r"\s*(?::|=|is:?|was)\s*(?=#)",
         r"\1 \3, \2: ",
     ),
-    # `After 100 training steps`, `3rd epoch`
-    (r"(?i)\bafter (#) (?:training )?(epoch|step|iteration)(?:s|\(s\))?", r"\2 \1,"),
+    # `Train loss (epoch 3): 0.5`, `Loss[3] = 0.5`
+    (
+        rf"(?i)^\W*+([a-z ]{{0,20}}(?:loss|acc|cost)[a-z]*+)(?:[ (\[]++({_COUNTER}) |\[)(#)[)\]]?\s*[:=]\s*(?=#)",
+        r"\2 [\3], \1: ",
+    ),
     (r"(?i)(?<![\w:=] )(?<![:=])(#)(?:st|nd|rd|-?th) (epoch|step|iteration)\b", r"\2 \1"),
     # PyTorch's tutorial: `[1, 2000] loss`
-    (r"(?<![:=] )(?<![:=])\[\s*(#),\s*(#)\](?=\s*[a-zA-Z])", r"[epoch \1, batch \2]"),
+    (r"(?<![:=] )(?<![:=])\[\s*(#),\s*(#)\](?=\s*[a-zA-Z])", r"[\1][\2]"),
     # ESPnet: `3epoch:train:1-100batch`
     (r"(#)epoch\b(?::train:#-(#)batch)?", r"epoch \1, batch \2"),
     (r"第\s*(#(?:/#)?)\s*轮", r"epoch \1,"),

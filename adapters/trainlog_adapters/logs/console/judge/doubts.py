@@ -1,0 +1,97 @@
+"""Checks on the curves that were read. They hold for any log, and say where a run may not be what it seems."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from trainlog_export.metric_names import is_loss
+from trainlog_export.model import Floats, Ints, Run, Series
+
+from ...assemble.columns import Flags
+from ...words import is_measure
+
+_SETTLED, _REPLAYED = 3, 3
+"""Points in a row that show where a curve stands, and that it begins again."""
+_POINTS_FOR_A_PATTERN = 16
+_LONG_CURVE = 10
+_MANY_RUNS = 5
+_NUMBERED = re.compile(r"(?<![_\d])\d\d").search
+
+
+def back_at_the_start(losses: Floats) -> Ints:
+    """The places at which a loss that had come down repeats the course of its first points."""
+    if len(losses) < 2 * _SETTLED + _REPLAYED:
+        return np.zeros(0, np.int64)
+    windows = sliding_window_view(losses, _SETTLED + _REPLAYED)
+    gain, noise = losses[0] - windows[:, :_SETTLED].max(1), np.median(np.abs(np.diff(losses)))
+    is_alike = np.abs(windows[:, _SETTLED:] - losses[:_REPLAYED]).max(1) < gain / 4
+    return np.flatnonzero((gain > 5 * noise) & is_alike) + _SETTLED
+
+
+def about_run(run: Run, lines: Ints, banners: Ints, resumes: Ints) -> list[str]:
+    """Takes the lines of the run's records, of the log's banners, and those that speak of resuming."""
+    measures = {name: series for name, series in run.metrics.items() if is_measure(name)}
+    if not measures:
+        return []
+    name = max(measures, key=lambda name: len(measures[name]))
+    main = measures[name]
+    restarted, resumed = (np.diff(np.searchsorted(each, lines[main.record])) > 0 for each in (banners, resumes))
+    doubts = list(_about_steps(main.step, restarted, resumed))
+    if run.step_from == "record number" and is_loss(name):
+        doubts += [
+            f"at record {main.step[at]:,}, {name!r} is back where it began, and no counter tells why. "
+            "If another training begins there, cut the file in two."
+            for at in back_at_the_start(main.value)[:1]
+        ]
+    long = {name: series for name, series in measures.items() if len(series) >= min(len(main), _LONG_CURVE)}
+    return doubts + list(_about_names(run.metrics, long))[:1]
+
+
+def _about_steps(steps: Ints, restarted: Flags, resumed: Flags) -> Iterator[str]:
+    moves = np.diff(steps)
+    is_odd = (moves < 0) | (restarted & (moves > 5 * np.median(np.append(moves[moves > 0], 1))))
+    for at in np.flatnonzero(is_odd & ~resumed & (steps[1:] > steps[0]))[:1]:
+        yield (
+            f"step {steps[at]:,} is followed by {steps[at + 1]:,}, which was taken for a resume. If another training "
+            f"begins there, {'give --split' if moves[at] < 0 else 'cut the file in two'}."
+        )
+
+
+def _about_names(metrics: dict[str, Series], curves: dict[str, Series]) -> Iterator[str]:
+    """One curve may have come under many names, or several under one."""
+    for name in curves:
+        if len(metrics.get(f"{name}_2", ())) > len(metrics.get(f"{name}_3", ())) > 0:
+            yield f"a line may hold several records, read as {name!r}, '{name}_2' and so on. --pattern parts them."
+    numbered = [name for name, series in metrics.items() if len(series) == 1 and _NUMBERED(name)]
+    if len(numbered) > max(_POINTS_FOR_A_PATTERN, *map(len, curves.values())):
+        yield f"{len(numbered):,} metrics such as {numbered[0]!r} have one point each. --pattern can find a step there."
+    for name in (name for name, series in curves.items() if _holds_several(series)):
+        yield (
+            f"{name!r} seems to hold several curves, such as a training's and a validation's, which the log does "
+            "not name apart. To part them, give a --pattern for each."
+        )
+
+
+def _holds_several(series: Series) -> bool:
+    """Whether most steps have different values, or the values zigzag as no noise does."""
+    moves, stays = np.diff(series.value), np.diff(series.step) == 0
+    if len(series) >= _SETTLED and np.mean(stays & (moves != 0)) > 0.4:
+        return True
+    return len(series) >= _POINTS_FOR_A_PATTERN and bool(np.mean(moves[1:] * moves[:-1] < 0) > 0.97)
+
+
+def about_cuts(runs: list[Run]) -> Iterator[str]:
+    """One training that counts its epochs anew for each part of the data looks like many."""
+    name = next(filter(is_loss, runs[0].metrics), "")
+    curves = [run.metrics[name].value for run in runs if name in run.metrics]
+    if len(curves) < _MANY_RUNS:
+        return
+    first = curves[0][0]
+    if np.mean([abs(later[0] - earlier[-1]) < abs(later[0] - first) / 3 for earlier, later in pairwise(curves)]) > 0.8:
+        yield (
+            f"the log was cut into {len(runs)} runs where its counter starts again, but {name!r} goes on from each to "
+            "the next. If they are one training, give --no-split."
+        )
