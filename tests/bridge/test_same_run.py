@@ -168,6 +168,13 @@ def test_a_fresh_agent_whose_loss_begins_late_does_not_continue_one_that_was_sto
     assert in_every_order(*folders, key="reward") == [stopped, fresh]
 
 
+def test_a_copied_folder_is_known_by_the_clock_of_its_second_file():
+    for folder in ("runs/exp7", "keep/best_net"):
+        write(f"{folder}/results.csv", csv(curve(FIRST)))
+        write_events(folder, FIRST, tag="loss")
+    assert in_every_order("runs", "keep") == [FIRST]
+
+
 def test_a_third_file_does_not_join_an_early_stop_to_the_training_that_went_on():
     full, stopped = curve(range(1, 41)), curve(range(1, 13))
     write("study/results/full.csv", csv(full)), write("study/results/early.csv", csv(stopped))

@@ -30,7 +30,10 @@ def joined(drafts: Sequence[Draft]) -> list[Draft]:
         if any(begins_late(draft.fingerprint.stretch) for draft in drafts):
             chains = _gather(sorted(drafts, key=_by_first_step), [Reason.CONTINUATION], _end_of_chain)
             drafts = [_all_merged(jobs, Reason.CONTINUATION) for _, jobs in chains]
-        drafts = [run for run, _ in _gather(sorted(drafts, key=_by_rank), Reason, merged)]
+        # A join may bring the clock by which two runs turn out to be copies, so go on until nothing more joins.
+        count = 0
+        while len(drafts) not in (1, count):
+            count, drafts = len(drafts), [run for run, _ in _gather(sorted(drafts, key=_by_rank), Reason, merged)]
     return sorted(drafts, key=lambda draft: draft.position)
 
 
