@@ -175,6 +175,15 @@ def test_a_copied_folder_is_known_by_the_clock_of_its_second_file():
     assert in_every_order("runs", "keep") == [FIRST]
 
 
+def test_an_output_finds_its_run_by_a_metric_that_is_not_the_main_one():
+    rows = [
+        {"step": n, "loss": 1 / n**0.5, "td_loss": 2 / n**0.3, "reward": round(n * 37 % 101 + n / 7, 2)}
+        for n in range(1, 61)
+    ]
+    printed = write("slurm-9.out", "".join(f"step {row['step']} reward {row['reward']}\n" for row in rows[4::5]))
+    assert in_every_order(run_folder("results/dqn", rows), printed, key="reward") == [list(range(1, 61))]
+
+
 def test_a_third_file_does_not_join_an_early_stop_to_the_training_that_went_on():
     full, stopped = curve(range(1, 41)), curve(range(1, 13))
     write("study/results/full.csv", csv(full)), write("study/results/early.csv", csv(stopped))

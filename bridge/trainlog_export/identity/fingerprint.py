@@ -22,7 +22,8 @@ from .precision import last_digit
 
 LADDER = [digit * 10**power for power in range(18) for digit in (1, 2, 5)]
 """Steps at which every run is probed, so that a run and its beginning have probes in common."""
-_PROBED_METRICS = 2
+# Another file of the run may lack the main metrics, so some more are probed, at their last steps alone.
+_PROBED_METRICS, _PROBED_THROUGHOUT, _LAST_PROBES = 5, 2, 2
 _MOST_LOOKED_AT = 12
 
 
@@ -181,12 +182,11 @@ def points_digest(metrics: Mapping[str, Series], counts: Mapping[str, int]) -> s
 
 
 def _probes(metrics: Mapping[str, Series]) -> dict[str, list[Probe]]:
-    points = [
-        (key, step, value)
-        for key, (steps, index) in per_layout(metrics, _on_ladder).items()
-        for step, value in zip(steps, metrics[key].value[index].tolist(), strict=True)
-        if math.isfinite(value)
-    ]
+    points = []
+    for number, (key, (steps, index)) in enumerate(per_layout(metrics, _on_ladder).items()):
+        probed = list(zip(steps, metrics[key].value[index].tolist(), strict=True))
+        probed = probed if number < _PROBED_THROUGHOUT else probed[-_LAST_PROBES:]
+        points += [(key, step, value) for step, value in probed if math.isfinite(value)]
     digits = last_digit(np.array([value for _, _, value in points])).tolist() if points else []
     probes: dict[str, list[Probe]] = {}
     for (key, step, value), digit in zip(points, digits, strict=True):
