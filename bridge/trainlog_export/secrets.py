@@ -27,15 +27,15 @@ _SERVICE = (
 )
 _PURPOSE = "api|access|secret|private|account|license|encryption|subscription|auth|bearer|refresh|sas"
 _LOGIN = "db|database|mysql|pg|postgres|redis|mongo|smtp|mail|email|ftp|ssh|proxy|user|admin|root|login"
-_PASSWORD = rf"pass(?:word|wd|phrase)s?(?:_|$)|(?:^|\.|(?:^|_)(?:{_LOGIN}|{_SERVICE})_?)(?:pass|pwd?)$"
+_PASSWORD = rf"pass(?:word|wd|phrase|code)s?(?:_|$)|(?:^|\.|(?:^|_)(?:{_LOGIN}|{_SERVICE})_?)(?:pass|pwd?)$"
 _SECRET = (
     rf"(?:secret|credential)s?(?:[_.]|$)|(?:^|[_.])(?:{_PURPOSE}|{_SERVICE})[_.]?(?:key|token|pat)s?(?:[_.]|$)"
     rf"|(?:^|[_.])(?:key|token)_(?:{_SERVICE})$|(?:^|\.)(?:auth|authorization|cookie)$|webhook(?:_url)?$"
 )
-_ABOUT_A_SECRET = r"(?<!access_key)[_.](?:file|path|dir|env|var|name|type|ids?|len|length|size|count|loss|acc)$"
+_ABOUT_A_SECRET = r"[_.](?:file|path|dir|env|var|name|type|(?<!access_key.)ids?|len|length|size|count|loss|acc)$"
 _ORDINARY = (
     r"(?:^|[_.])(?:pad|[be]o[a-z]|unk|sep|cls|mask|stop|start|end|image|video|audio|special|placeholder|sos|lang|next"
-    r"|modifier|instance|class|cache|run|hash|sort|text|label|data|dataset|input|output|model|metric|public|object)_"
+    r"|modifier|trigger|initializer|instance|class|cache|run|hash|sort|text|label|data|dataset|input|output|model|metric|public|object)_"
     r"(?:token|key)s?$"
 )
 
@@ -64,16 +64,23 @@ _SHAPES = (
     r"|sk-(?:proj-|ant-|or-|svcacct-)[\w-]{20,}|(?:sk-|gsk_|xai-|r8_|pplx-|npm_)[A-Za-z0-9]{32,}|[rs]k_live_\w{20,}"
     r"|A[KS]IA[A-Z0-9]{16}|dapi[0-9a-f]{32}|xox[abps]-[\w-]{20,}|pypi-AgE[\w-]{50,}"
     r"|eyJ[\w-]{10,2048}\.eyJ[\w-]{10,8192}\.[\w-]{10,})",
+    r"\b(?:curl [^\n]{0,200}?(?:-u|--user) [\"']?[\w.@-]{1,80}:|(?:sshpass|docker login)(?: [^\n]{0,200}?)? -p ?"
+    rf"|mysql\w* [^\n]{{0,200}}?(?<= )-p)(?![$<{{])({_UNQUOTED}+)",
     r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\w\s+/=\\]*)",
 )
-# A name with its value: an assignment, YAML, JSON, W&B's wrapping, a row of a table, aligned columns, a flag.
+# A name with its value: an assignment, YAML, JSON, W&B's wrapping, a row of a table, aligned columns, a flag. After a
+# comma or a tag, as in a call or in XML, only a random value counts.
 _NAMED = (
     r"(?i)(?:pass|pw|key|token|secret|credential|auth|cookie|webhook)[\w.-]{0,40}+(?=(?P<closing>\\?[\"'`*]{0,2}+\]?)"
     r"(?P<between>:\s{1,40}+(?:desc: .{0,80}\n {1,40})?value: |: ?\{\s{0,40}\"value\": ?"
-    r"|[ \t]{0,80}+[=:|│][ \t]{0,80}+|[ \t]\.{3,80} |[ \t]{1,80}+)"
+    r"|: ?(?:str|Optional\[str\]|str \| None) ?= ?|:[ \t]{0,9}(?:[>|]-?\r?\n {1,40}|\r?\n {0,40}- )| ?[=:] ?\[(?=[\"'])"
+    r"|[ \t]{0,80}+[=:|│][ \t]{0,80}+|[ \t]\.{3,80} |[ \t]{1,80}+|(?P<loose>>|, ?(?:(?:type=str, )?default=)?))"
     rf"""(?:\\?(?P<quote>["'`])(?P<quoted>(?:(?!\\?(?P=quote))[^\n]){{1,4096}})|(?P<bare>{_UNQUOTED}{{1,4096}})))"""
 )
-_MAY_HOLD_SECRET = re.compile(r"(?i)[?&@]|pass|pw|key|token|secret|credential|auth|cookie|bearer|hook|[\w-]{20}")
+_MAY_HOLD_SECRET = re.compile(
+    r"(?i)[?&@]|pass|pw|key|token|secret|credential|auth|cookie|bearer|hook|curl |login|mysql|[\w-]{20}"
+)
+_REST_OF_LINE = re.compile(r"[^\s:=#]{0,200}+(?: [^\s:=#]{1,200}+){0,9}(?= +#|\r?$)", re.MULTILINE)
 _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 _CODE = re.compile(r"(?i).*\.(?:pyi?|ipynb|js|ts|java|go|rs|c|h|cc|cpp|cu|lua|r|md|rst|patch|diff)")
 
@@ -146,7 +153,7 @@ def _cleaned(value: Any, key: str, depth: int, skipped: Counter[str], found: set
 
 @lru_cache(4096)
 def _kind_of(name: str) -> _Name:
-    if not _MAY_HOLD_SECRET.search(name) and "pat" not in name.lower():
+    if not _MAY_HOLD_SECRET.search(name) and not re.search("(?i)pat|api|access", name):
         return _Name.NOTHING
     name = re.sub(r"(?<=[a-z\d])(?=[A-Z])|[-\s/]+", "_", name[-_LONGEST_KEY:].strip("- ")).lower()
     name = name.removesuffix(".value")
@@ -160,7 +167,8 @@ def _kind_of(name: str) -> _Name:
         return _Name.NOTHING
     if re.search(r"token$|(?:^|[_.])(?:token_[a-z\d]+|pass|pwd?|auth|cookie)$", name):
         return _Name.MAYBE_TOKEN
-    return _Name.MAYBE_KEY if re.search(r"(?:^|[_.])keys?(?:_[a-z\d]+)?$", name) else _Name.NOTHING
+    may_be_key = re.search(rf"(?:^|[_.])keys?(?:_[a-z\d]+)?$|(?:{_SERVICE})[_.](?:api|login|access)$", name)
+    return _Name.MAYBE_KEY if may_be_key else _Name.NOTHING
 
 
 def _is_secret(kind: _Name, value: str) -> bool:
@@ -202,7 +210,7 @@ def _is_secret_in_text(found: re.Match[str], kind: _Name, name: str) -> bool:
         return False
     if re.fullmatch(_VERSION, value):
         return False
-    in_a_sentence = found["between"] == " " and not name.startswith("--")
+    in_a_sentence = found["loose"] or (found["between"] == " " and not name.startswith("--"))
     is_plain_word = re.fullmatch(r"(?i)(?:\w+ )?(?:pass|pw|auth|authorization|cookie|secrets?|credentials?)", name)
     if in_a_sentence or (is_plain_word and "=" not in found["between"] and not found["quote"]):
         return _is_secret(kind, value) and _is_random(value, 16 if in_a_sentence else 7)
@@ -210,10 +218,15 @@ def _is_secret_in_text(found: re.Match[str], kind: _Name, name: str) -> bool:
 
 
 def _is_certain(found: re.Match[str], kind: _Name, name: str, is_code: bool) -> bool:
-    if kind not in (_Name.PASSWORD, _Name.SECRET) or not _is_secret_in_text(found, kind, name):
+    if not _is_secret_in_text(found, kind, name):
         return False
     value = found["quoted"] or found["bare"]
-    if _is_random(value, 16) and "(" not in value:
+    is_random = _is_random(value, 16) and "(" not in value
+    if kind not in (_Name.PASSWORD, _Name.SECRET):
+        # Data sets have random tokens and keys too, but not as flags, environment variables or arguments of a login.
+        line = found.string[max(found.start() - 80, 0) : found.start()].rpartition("\n")[2]
+        return is_random and (name.startswith("--") or name.isupper() or "login" in line)
+    if is_random:
         return True
     # In code, a bare word is a variable, and `"api_key"` a name. A vocabulary has `password` with a number.
     if is_code and re.fullmatch(r"(?i)[a-z_-]*(?:key|secret|pass|token|license)[a-z_-]*", value):
@@ -231,8 +244,12 @@ def _without_shapes(text: str) -> str:
 
 def _without_named(text: str, secrets: list[tuple[re.Match[str], _Name, str]]) -> str:
     pieces, done = [], 0
-    for found, _, _ in secrets:
+    for found, kind, name in secrets:
         start, end = found.span("quoted" if found["quote"] else "bare")
+        # In YAML, a password on a line of its own may have spaces and marks in it.
+        is_alone = text[max(found.start() - 80, 0) : found.start()].rpartition("\n")[2].strip() in name
+        if kind is _Name.PASSWORD and is_alone and found["between"] == ": " and not found["closing"] and found["bare"]:
+            end = rest.end() if (rest := _REST_OF_LINE.match(text, end)) else end
         if start >= done:
             pieces += [text[done:start], REMOVED]
             done = end

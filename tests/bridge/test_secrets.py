@@ -46,6 +46,13 @@ SECRET = "s3cr3t" * 6
         {"text": "  wandb_api_key ........ s3cr3t"},
         {"text": f"Your API key: {SECRET}"},
         {"text": "tokenizer: password='a s3cr3t phrase'"},
+        {"wandb_api": SECRET},
+        {"text": "password: a long s3cr3t&more # of the database"},
+        {"text": "password: >\n  s3cr3t"},
+        {"text": f"api_keys:\n  - {SECRET}"},
+        {"text": f"<password>{SECRET}</password>"},
+        {"command": "curl -s -u me:s3cr3t https://host"},
+        {"command": "sshpass -p s3cr3t ssh host"},
         {"args": f'{{"password": "{SECRET}"}}'},
     ],
 )
@@ -125,3 +132,23 @@ def test_a_copied_file_keeps_what_is_not_certainly_a_secret(name, text):
 def test_what_is_removed_from_the_params_is_removed_from_a_copied_file():
     known = secrets_in({"logger": {"key": SECRET}, "lr": 1})
     assert file_without_secrets(f"key: {SECRET}".encode(), "config.yaml", known) == b"key: [removed]"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'os.environ.setdefault("HF_TOKEN", "{}")',
+        'parser.add_argument("--api_key", default="{}")',
+        'api_key: str = "{}"',
+        'api_keys = ["{}"]',
+        'login(relogin=True, token="{}")',
+        'VENDOR_KEY = "{}"',
+    ],
+)
+def test_a_script_loses_a_key_however_it_is_passed(line):
+    assert file_without_secrets(line.format(SECRET).encode(), "train.py").decode() == line.format("[removed]")
+
+
+@pytest.mark.parametrize("line", [f'"sample_token": "{SECRET}"', "access_key_file: ~/key", "user,password,email"])
+def test_a_copied_file_keeps_what_is_no_certain_secret(line):
+    assert file_without_secrets(line.encode(), "data.txt").decode() == line

@@ -202,3 +202,48 @@ def test_the_summary_that_wandb_left_beside_an_output_is_no_run_of_its_own():
     Path("output.log").write_text("Epoch 1 loss: 0.5\nEpoch 2 loss: 0.25\n")
     (run,) = read_folder()
     assert (run.points, run.summary) == (4, {"loss": 0.25, "epoch": 2})
+
+
+def test_results_under_a_general_name_give_their_scores_alone():
+    Path("classes.txt").write_text("cat\ndog\n")
+    Path("metrics.json").write_text(json.dumps({"seed": 1, "accuracy": 0.75}, indent=2))
+    Path("test_metrics.json").write_text(json.dumps({"f1": 0.5}))
+    for name in ("train_loss.txt", "val_loss.txt"):
+        Path(name).write_text("2.5\n1.5\n")
+    (run,) = read_folder()
+    assert list(run.metrics) == ["train_loss", "val_loss", "final_accuracy", "test_f1"]
+
+
+def test_a_history_under_such_a_name_is_a_log():
+    assert curves(read_run(json.dumps({"best_acc": 0.5, "val_acc": [0.25, 0.5]}), "metrics.json"))["val_acc"]
+    assert curves(read_run(json.dumps({"f1": {"1": 0.25, "2": 0.5}}), "metrics.json")) == {"f1": [(1, 0.25), (2, 0.5)]}
+    assert curves(read_run(json.dumps({"step": 5, "loss": 0.5}) + "\n", "metrics.json")) == {"loss": [(5, 0.5)]}
+
+
+@pytest.mark.parametrize(
+    ("content", "start", "end"),
+    [
+        ("# started 2024-03-04 08:00:00\n" + TABLE, 1709539200, None),
+        ("epoch,loss,saved\n1,0.5,runs/20240304_080000/1.pt\n", 1709539200, None),
+        ('{"finished_at": "2024-03-04T09:00:00+01:00", "loss": [0.5, 0.25]}', None, 1709539200),
+        ('{"resumed_from": "runs/20240304_080000/1.pt", "loss": [0.5, 0.25]}', None, None),
+        (state({"loss": 1, "step": 1}, best_model_checkpoint="2024-03-04_08-00-00/checkpoint-1"), 1709539200, None),
+    ],
+)
+def test_a_date_in_a_table_or_a_history_dates_its_run(content, start, end):
+    run = read_run(content, timezone=UTC)
+    assert (run.start, run.end) == (start, end)
+
+
+@pytest.mark.parametrize(("age", "status"), [(0, "failed"), (60, "finished")])
+def test_errors_beside_a_jobs_output_say_how_it_ended(age, status):
+    Path("job-1.err").write_text("Traceback (most recent call last):\nRuntimeError: CUDA out of memory\n")
+    os.utime("job-1.err", (time.time() - age,) * 2)
+    assert read_run("epoch 1 loss 0.5\nepoch 2 loss 0.25\n", "job-1.out").status == status
+
+
+def test_a_run_short_of_the_total_in_its_settings_says_where_it_stopped():
+    assert read_run(state({"loss": 1, "step": 5}, global_step=5, max_steps=60)).tags["stopped_at"] == "step 5 of 60"
+    Path("config.json").write_text('{"epochs": 2}')
+    assert read_run(TABLE).tags == {"stopped_at": "epoch 1 of 2"}
+    assert read_run("epoch,loss\n0,0.5\n1,0.25\n").tags == {}

@@ -51,7 +51,12 @@ def test_settings_are_params_and_progress_is_not():
         state(*TRAINING, global_step=20, best_metric=0.5, max_steps=40, num_train_epochs=2**63 - 1, tokens={"all": 9})
     )
     assert run.params == {"max_steps": 40, "num_train_epochs": 2**63 - 1}
-    assert run.tags == {"global_step": "20", "best_metric": "0.5", "tokens": '{"all": 9}'}
+    assert run.tags == {
+        "global_step": "20",
+        "best_metric": "0.5",
+        "tokens": '{"all": 9}',
+        "stopped_at": "step 20 of 40",
+    }
 
 
 def test_live_names():

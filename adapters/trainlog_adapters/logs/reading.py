@@ -49,7 +49,7 @@ def read_files(files: Sequence[File], reading: Reading) -> list[Run]:
         raise problems[0]
     runs[0].warnings += map(str, problems)
     runs = joined(runs) if len(files) > 1 else runs
-    add_companions(runs, files[0], reading.timezone)
+    add_companions(runs, files[0], reading)
     return runs
 
 

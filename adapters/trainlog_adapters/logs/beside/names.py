@@ -14,7 +14,7 @@ FRAMEWORK_SETTINGS = (
 SETTINGS = (*GENERAL_SETTINGS, *FRAMEWORK_SETTINGS)
 
 WANDB_SUMMARY = "wandb-summary.json"
-RESULTS = tuple(
-    f"{phase}_results.json"
-    for phase in ("all", "train", "eval", "val", "valid", "validation", "dev", "test", "predict", "final")
-)
+_PHASES = ("all", "train", "eval", "val", "valid", "validation", "dev", "test", "predict", "final")
+RESULTS = tuple(f"{phase}_results.json" for phase in _PHASES)
+GENERAL_RESULTS = ("metrics.json", "results.json", *(f"{phase}_metrics.json" for phase in _PHASES))
+"""A history may have such a name too."""

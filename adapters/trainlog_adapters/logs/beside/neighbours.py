@@ -66,9 +66,10 @@ class Neighbours:
     def is_last_job(self, log: File) -> bool:
         return self.jobs_like(log)[-1] == _job(log.path.name)
 
-    def holds_only(self, log: File) -> bool:
-        """Whether no other file here could be a log."""
-        return self._logs == [log.path.name]
+    def other_jobs(self, log: File) -> list[str]:
+        """The files that could be logs, but for this one and those that hold the other metrics of its run."""
+        group = group_of(log.name)
+        return [name for name in self._logs if name != log.path.name and not (group and group_of(name) == group)]
 
     @cached_property
     def _names(self) -> frozenset[str] | None:
