@@ -119,11 +119,10 @@ def test_a_list_of_experiments_gives_a_run_each(history, wrap):
         ("search.csv", table("iteration,dropout,accuracy", [(n, n % 3 / 10, n % 4 / 5) for n in range(12)])),
         ("models.csv", table("model,split,accuracy", [(name, on, 0.5) for name in "abc" for on in ("val", "test")])),
         ("mse.csv", table("id,predicted,error", zip(range(6), FALLING, RISING, strict=True))),
-        ("episode.csv", table("step,action,reward", [(step, step % 3, step % 2) for step in range(9)])),
         ("scores.txt", table("", zip([0.5, 0.1, 0.9, 0.2, 0.8, 0.4]))),
         ("training_log.csv", table("date,run,swim", [(f"1/{day}/2015", day % 4, day % 3) for day in range(1, 29)])),
     ],
-    ids=range(8),
+    ids=range(7),
 )
 def test_what_only_resembles_a_log_is_refused(name, content):
     with pytest.raises(NoMetricsError):

@@ -63,25 +63,17 @@ def runs_of_values(values: list[Any] | Floats, file_name: str, reading: Reading)
     return log.runs()
 
 
-class BareValues(WholeText):
-    def __init__(self, file_name: str, reading: Reading) -> None:
-        super().__init__()
-        self._file_name, self._reading = file_name, reading
-
-    def runs(self) -> list[Run]:
-        text = self.text
-        rows, others = _rows(text)
-        if "." not in text and "," in text and rows.shape[1] == 2 and not _is_even(rows[:, 0]):
-            raise NoMetricsError("the commas could mark decimals or part columns. Put a header above the numbers.")
-        runs = runs_of_values(rows, self._file_name, self._reading)
-        if runs and others:
-            runs[0].left_behind.append(
-                f"lines, or their ends, that are not numbers like the rest ({len(others):,}): {others[0][:80]!r}"
-            )
-        return runs
+def _read(text: str, file_name: str, reading: Reading) -> list[Run]:
+    rows, others = _rows(text)
+    if "." not in text and "," in text and rows.shape[1] == 2 and not _is_even(rows[:, 0]):
+        raise NoMetricsError("the commas could mark decimals or part columns. Put a header above the numbers.")
+    runs = runs_of_values(rows, file_name, reading)
+    if runs and others:
+        runs[0].left_behind.append(f"what is not numbers like the rest ({len(others):,}), such as {others[0][:80]!r}")
+    return runs
 
 
-def bare_values_parser(head: str, file_name: str, reading: Reading) -> BareValues | None:
+def bare_values_parser(head: str, file_name: str, reading: Reading) -> WholeText | None:
     """A parser if the text is numbers, and the file's name, or a word above them, says of what."""
     header = _HEADER.match(head)
     if header and not metric_file(file_name) and metric_file(called := f"{header[1]}.txt".replace("/", "_")):
@@ -96,7 +88,7 @@ def bare_values_parser(head: str, file_name: str, reading: Reading) -> BareValue
         return None
     if rows.shape[1] > 1 and find_layout(head):  # the columns have names after all
         return None
-    return BareValues(file_name, reading)
+    return WholeText(lambda text: _read(text, file_name, reading))
 
 
 def _rows(text: str) -> tuple[Floats, list[str]]:

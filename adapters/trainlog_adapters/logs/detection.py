@@ -58,12 +58,12 @@ def choose_parser(head: str, file: File, reading: Reading) -> tuple[Parser, str]
         if not (reading.patterns or _WRAPPED_CONSOLE.search(head) or has_title(head)):
             raise
         reason = str(doubt)
+    from .table.shapes import is_all_table, table_parser
+
     try:
-        if parser := _table(head, file, reading):
+        if parser := table_parser(head, file.name, reading):
             return parser, reason
     except NoMetricsError as doubt:
-        from .table.shapes import is_all_table
-
         if is_all_table(head) and not (reading.patterns or _named_lists(head, file, reading)):
             raise
         reason = str(doubt)
@@ -111,12 +111,6 @@ def _json(head: str, file: File, reading: Reading) -> Parser | None:
     from .json.shapes import json_parser
 
     return json_parser(head, file, reading)
-
-
-def _table(head: str, file: File, reading: Reading) -> Parser | None:
-    from .table.shapes import table_parser
-
-    return table_parser(head, file.name, reading)
 
 
 def _named_lists(head: str, file: File, reading: Reading) -> Parser | None:

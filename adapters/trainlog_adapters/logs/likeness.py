@@ -25,7 +25,7 @@ from .assemble.behaviour import (
 from .assemble.cells import ABSENT, Field, long_form, parse_count
 from .dialect import COUNTING, Dialect, may_count, plain, playing, plugin_dialects
 from .dialects.frameworks import DIALECTS
-from .file_names import may_be_history, metric_file, names_a_log, names_metric
+from .file_names import metric_file, names_a_log, names_metric
 from .scalars import parse_number
 from .words import is_core_measure, is_measure
 
@@ -46,7 +46,6 @@ _TRAINING_COUNTER = re.compile(r"epoch|iter|itr|global|train|update|timestep|^_?
 _TARGET = re.compile(r"(?i)label|target|class|is_?fraud|feature_?\d+|(?:y.?)?(?:true|pred(?:icted|iction)?)")
 _ROWS_FOR_A_STEP = _FEW_SETTINGS = 8
 _LONG_TEXT = 200
-_LIKE_DATA = "whose fields behave like a dataset's, not like curves"
 
 
 def dialects(kind: str) -> list[Dialect]:
@@ -84,7 +83,7 @@ def may_be_metrics(fields: Iterable[str]) -> bool:
 
 def doubt_about(run: Run, file_name: str) -> str | None:
     """A warning for a table that only behaves like a log: a simulation or a benchmark has steps too."""
-    if may_be_history(file_name) or any(_METRIC.search(name) or is_measure(name) for name in run.metrics):
+    if names_a_log(file_name) or any(_METRIC.search(name) or is_measure(name) for name in run.metrics):
         return None
     return "neither its name nor any field's is that of a training's log; if it is none, leave it out with --runs"
 
@@ -140,16 +139,11 @@ def _doubt(sample: _Sample, file_name: str) -> str | None:
     if sample.count == 1:
         return None if any(plain(name) != "lr" for name in sample.metrics) else "with one record"
     if sample.metrics:
-        return _LIKE_DATA if _is_one_episode(sample) else None
+        return None
     if sample.free_text or not sample.numeric or not _counts_a_training(sample, file_name):
         return "with no field named like a metric"
-    return None if sample.keys or _behaves_like_curves(sample) else _LIKE_DATA
-
-
-def _is_one_episode(sample: _Sample) -> bool:
-    """What an agent did and got at each step, with no count of episodes."""
-    has_actions = bool(playing(["action"], sample.rest))
-    return has_actions and not sample.has_loss and sample.counting == playing(["step"], sample.counting)
+    is_log = sample.keys or _behaves_like_curves(sample)
+    return None if is_log else "whose fields behave like a dataset's, not like curves"
 
 
 def _is_mostly_text(sample: _Sample) -> bool:

@@ -23,26 +23,23 @@ _LIST = re.compile(
 )
 
 
-class NamedLists(WholeText):
-    def __init__(self, file_name: str, reading: Reading) -> None:
-        super().__init__()
-        self._file_name, self._reading = file_name, reading
-
-    def runs(self) -> list[Run]:
-        lists, rest = _lists_in(self.text)
-        runs = runs_in(lists, self._file_name, self._reading)
-        if runs and rest:
-            runs[0].warnings.append(f"what follows the lists is left out, from {rest[:40]!r}")
-        return runs
+def _read(text: str, file_name: str, reading: Reading) -> list[Run]:
+    lists, rest = _lists_in(text)
+    runs = runs_in(lists, file_name, reading)
+    if runs and rest:
+        runs[0].warnings.append(f"what follows the lists is left out, from {rest[:40]!r}")
+    return runs
 
 
-def named_lists_parser(head: str, file_name: str, reading: Reading) -> NamedLists | None:
+def named_lists_parser(head: str, file_name: str, reading: Reading) -> WholeText | None:
     if reading.patterns or reading.format:
         return None
     lists, rest = _lists_in(head)
     # The head may end in the middle of a name or a number.
     is_all = bool(lists) and len(rest) < 100 and "\n" not in rest
-    return NamedLists(file_name, reading) if is_all and (metric_file(file_name) or may_be_metrics(lists)) else None
+    if is_all and (metric_file(file_name) or may_be_metrics(lists)):
+        return WholeText(lambda text: _read(text, file_name, reading))
+    return None
 
 
 def _lists_in(text: str) -> tuple[dict[str, list[float]], str]:

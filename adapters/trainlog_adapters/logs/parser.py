@@ -1,6 +1,7 @@
 """What the log source asks of the reader of one kind of text."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 from trainlog_export.errors import SourceError
 from trainlog_export.model import Run
@@ -31,7 +32,8 @@ class Parser(ABC):
 class WholeText(Parser):
     """For a text that has no records of its own, and so is read when all of it is there."""
 
-    def __init__(self) -> None:
+    def __init__(self, read: Callable[[str], list[Run]]) -> None:
+        self._read = read
         self._pieces: list[str] = []
         self._finished = False
 
@@ -43,8 +45,7 @@ class WholeText(Parser):
     def finish(self) -> None:
         self._finished = True
 
-    @property
-    def text(self) -> str:
+    def runs(self) -> list[Run]:
         """Without a last number that may still grow."""
         text = "".join(self._pieces)
-        return text if self._finished else text.rstrip("0123456789.eE+-")
+        return self._read(text if self._finished else text.rstrip("0123456789.eE+-"))
