@@ -152,3 +152,17 @@ def test_a_side_table_that_counts_by_itself_is_no_part_of_the_first():
 def test_a_note_beside_a_bare_value_costs_no_point():
     run = read_run('2.5,"first try, 3 layers"\n' + "1.5,\n" * 20, "loss.csv")
     assert (len(run.metrics["loss"]), len(run.left_behind)) == (21, 1)
+
+
+@pytest.mark.parametrize(
+    "rows", ["time,loss\n10:01:00,2.5\n10:02:00,1.5\nTotal,4", ",step,loss\n,1,2.5\n,2,1.5\nTotal,3,4"]
+)
+def test_a_row_of_totals_is_no_point_wherever_its_word_stands(rows):
+    assert curves(read_run(rows + "\n", "a.csv"))["loss"] == [(1, 2.5), (2, 1.5)]
+
+
+@pytest.mark.parametrize("document", [{"val": {"loss": FALLING}}, [{"loss": FALLING}, {"loss": RISING}]])
+def test_a_stray_comma_is_shown_with_its_place(document):
+    text = json.dumps(document, indent=2)
+    with pytest.raises(NoMetricsError, match=r"not valid JSON at line \d+"):
+        read_runs(f"{text[:-2]},{text[-2:]}", "a.json")

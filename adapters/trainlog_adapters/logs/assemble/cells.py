@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import lru_cache
 from itertools import compress
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
@@ -26,7 +27,7 @@ from .times import DAY_FIRST, from_spreadsheet_days
 ABSENT = frozenset({"", "-", "--", "na", "n/a", "#n/a", "<na>", "null", "none", "no log"})
 _KEY_FIELDS = ("key", "tag", "metric", "metric_name", "name", "variable")
 _VALUE_FIELDS = ("value", "metric_value", "scalar")
-_DATE_FIELDS = ("timestamp", "date", "datetime")
+_DATE_FIELDS = ("timestamp", "date", "datetime", "time")
 _COUNT = re.compile(r"(?:[A-Za-z]++[ _:#-]*+)?\[?(\d++(?:\.\d++)?) ?(?:(?:/|of) ?\d++)?\]?")
 _DATE = re.compile(r"\s*+\d++([-/.])\d\d?\1\d")
 _DAY_AND_MONTH = re.compile(r"\s*+\d\d?([-/])\d\d?\1\d\d")
@@ -218,7 +219,7 @@ def _roles(dialect: Dialect, counters: tuple[str | None, ...], time: str | None)
 
 
 def _amount(text: str) -> float | None:
-    number = parse_number(_MARK.sub("", text))
+    number = parse_number(_MARK.sub("", normalize("NFKC", text)))
     number = parse_duration(text) if number is None else number
     return _TRUTH.get(text.strip().lower()) if number is None else number
 

@@ -67,15 +67,21 @@ def _summaries_apart(sheet: Sheet, metrics: dict[str, Column], steps: Floats, st
     for name, column in metrics.items():
         found[name] = column
         for codes, texts in kinds if (shared := _repeats(steps[column.rows])) else ():
-            parts = sorted(column.grouped(codes), key=lambda each: -len(each[1].rows))
-            others = {f"{texts[code] or 'other'}/{name}": part for code, part in parts[1:]}
-            usual = parts[0][1]
-            rest = len(column.rows) - len(usual.rows)
-            is_apart = not _repeats(steps[usual.rows]) and rest <= 2 * shared and 2 * rest < len(usual.rows)
-            if is_apart and others.keys().isdisjoint(metrics):
-                found |= {name: usual, **others}
+            own, at = codes[column.rows], steps[column.rows]
+            usual = own == np.bincount(own).argmax()
+            repeats = ~usual & np.isin(at, at[usual])
+            kept = column.where(~repeats)
+            if 0 < repeats.sum() <= 2 * shared and not _repeats(steps[kept.rows]) and usual.mean() > 2 / 3:
+                parts = column.where(repeats).grouped(codes)
+                found |= {name: kept} | {
+                    _free(f"{texts[code] or 'other'}/{name}", metrics): part for code, part in parts
+                }
                 break
     return found
+
+
+def _free(name: str, taken: dict[str, Column]) -> str:
+    return _free(f"{name}_2", taken) if name in taken else name
 
 
 def _repeats(steps: Floats) -> int:

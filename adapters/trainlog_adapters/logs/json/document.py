@@ -18,7 +18,7 @@ from ..parser import CUT_OFF, Parser
 from .fields import is_setting, settings_in
 from .history import MAX_DEPTH, history_in, is_curve, is_history, is_keyed_by_count, names_of
 from .records import parser_for
-from .stream import JsonStream, whole_part
+from .stream import JsonStream, invalid, whole_part
 
 
 class JsonDocument(Parser):
@@ -44,6 +44,10 @@ class JsonDocument(Parser):
         )
         if runs and self._cut_off:
             runs[-1].warnings.append(CUT_OFF)
+        if runs and self._stream.first_damage:
+            runs[0].warnings.append(f"what is not valid JSON is left out, first at {self._stream.first_damage}")
+        if self._documents == [None]:
+            raise invalid(self._stream.rest)
         return runs
 
 

@@ -16,7 +16,7 @@ from .document import JsonDocument, named_by_file
 from .history import first_records, is_history
 from .prefixed import Prefixed, line_prefix, without_prefix
 from .records import JsonRecords, parser_for
-from .stream import JsonStream, whole_part
+from .stream import JsonStream, invalid, whole_part
 from .trainer_state import state_parser
 
 _COMMENTS = re.compile(r"\A(?:\s*+(?:```|//|#).*+\n)++")
@@ -74,7 +74,7 @@ def _by_shape(head: str, file_name: str, reading: Reading) -> Parser | None:
 
     first = sample[0] if sample else whole_part(stream.rest)
     if not isinstance(first, dict):
-        raise NoMetricsError("not valid JSON")
+        raise invalid(head)
     if len(first) > _MANY_NAMES and all(isinstance(value, int) for value in first.values()):
         raise NoMetricsError("JSON with a whole number for each word, like a vocabulary")
     history = first_records(named_by_file(first, file_name))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from jiter import from_json
 
-from trainlog_export.errors import SourceError
+from trainlog_export.errors import NoMetricsError, SourceError
 
 from ..parser import MAX_RECORD
 
@@ -34,6 +34,17 @@ def whole_part(text: str) -> Any:
         return parse(text if text[-1:] in ' \t\r\n,"]}' else text[: max(text.rfind(","), 0)], partial=True)
     except ValueError:
         return None
+
+
+def invalid(text: str) -> NoMetricsError:
+    """With the place at which the text stops being JSON."""
+    try:
+        json.loads(text)
+    except json.JSONDecodeError as error:
+        return NoMetricsError(f"not valid JSON at line {error.lineno}, column {error.colno}. Mend it there.")
+    except ValueError, RecursionError:
+        pass
+    return NoMetricsError("not valid JSON")
 
 
 def too_deep() -> SourceError:

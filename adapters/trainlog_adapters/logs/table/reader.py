@@ -18,6 +18,7 @@ from ..parser import CUT_OFF, MAX_RECORD, Parser
 from .layout import Layout, is_header, names_of, with_decimal_point
 
 _INDEX = re.compile(r"\s*(?:\d+(?:\.0)?)?\s*")
+_CLOSING = re.compile(r"(?i)(?:\w+ )?(?:total|sum|average|avg|mean|best|max|min|std)\W*$")
 _LONGEST_CELL = 4096
 """Of those with line breaks in them."""
 
@@ -43,7 +44,8 @@ class Table(Parser):
         self._to_skip = layout.body_at
         self._pending: list[str] = []
         self._unnamed: set[int] = set()
-        self._has_index = False
+        self._last_first = "header"
+        """The first cell of the last row."""
         self._examples: dict[str, str] = {}
         """Of each kind of row that is left out."""
         self._width = len(layout.header)
@@ -117,25 +119,25 @@ class Table(Parser):
         for row in rows:
             place = counters[0] if counters else 0
             cell = row[place] if place < len(row) else ""
+            # A word stands where the row before has a number or nothing: `Average`, below an index or a clock.
+            is_closing = row[0][:1].isalpha() and not self._last_first[:1].isalpha() and _CLOSING.match(row[0])
+            if is_closing and (row[0].lower() != "best" or not place or not cell):
+                self._leave_out("rows with text for a step", row)
+                continue
+            self._last_first = row[0]
             if cell[:1].isdigit() and len(row) <= width:
                 records.append(row)
-                self._has_index = True
             elif self._starts_a_table(row, cell):
                 yield records
                 records, self._header = [], names_of(row)
                 width, counters = len(self._header), self._counters()
             elif any(row[width:]):
                 self._leave_out("rows with more cells than the header", row)
-            elif self._is_a_total(row, cell, bool(counters)):
+            elif counters and _is_text(cell):
                 self._leave_out("rows with text for a step", row)
             else:
                 records.append(row)
         yield records
-
-    def _is_a_total(self, row: list[str], counter: str, is_counted: bool) -> bool:
-        """Whether a word such as `Average` stands in the place of the step, or of the index if there is no step."""
-        in_index = not self._header[0] and _is_text(row[0])
-        return (_is_text(counter) or (in_index and not counter.strip())) if is_counted else in_index and self._has_index
 
     def _leave_out(self, kind: str, row: list[str]) -> None:
         self.log.skipped[kind] += 1
