@@ -43,4 +43,19 @@ def fingerprint(file: File, size: int = HEAD_BYTES) -> str:
 
 def begins_as(file: File, earlier: str) -> bool:
     """Whether the file begins with the bytes of this fingerprint, however much it has grown since."""
-    return fingerprint(file, int(earlier.partition(":")[0])) == earlier
+    return fingerprint(file, size_in(earlier)) == earlier
+
+
+def ending(file: File, opening: str, size: int) -> str:
+    """The same for the last bytes before `size`. It is the file's `opening` if that has all of them."""
+    if size_in(opening) < HEAD_BYTES:
+        return opening
+    if file.compression or size < HEAD_BYTES:
+        return ""
+    with file.open() as stream:
+        stream.seek(size - _TAIL_BYTES)
+        return f"{size}:{hashlib.sha256(stream.read(_TAIL_BYTES)).hexdigest()[:16]}"
+
+
+def size_in(fingerprint: str) -> int:
+    return int(fingerprint.partition(":")[0] or 0)

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from mlflow import MlflowClient
 
 from tests.support.logs import (
     LAST_YEAR,
@@ -182,6 +183,47 @@ def test_an_output_finds_its_run_by_a_metric_that_is_not_the_main_one():
     ]
     printed = write("slurm-9.out", "".join(f"step {row['step']} reward {row['reward']}\n" for row in rows[4::5]))
     assert in_every_order(run_folder("results/dqn", rows), printed, key="reward") == [list(range(1, 61))]
+
+
+def stamped(date, steps):
+    stamps = (time.strftime("%H:%M:%S", time.gmtime(step)) for step in steps)
+    return "".join(f"{date} {at} step {n} loss {1 / (n + 3):.6f}\n" for at, n in zip(stamps, steps, strict=True))
+
+
+@pytest.mark.parametrize("count", [8, 3000])
+def test_a_date_that_turns_out_to_be_day_first_does_not_double_a_grown_log(count):
+    before = stamped("12/09/24", range(80000, 80000 + count))
+    assert exported(write("job/train.log", before), timezone="UTC") == ["created"]
+    assert exported(write("job/train.log", before + stamped("13/09/24", range(90000, 90008)))) == ["replaced"]
+    (run,) = read("mlruns")
+    assert (time.gmtime(run.start)[:3], run.points) == ((2024, 9, 12), count + 8)
+
+
+def test_a_new_training_beside_an_old_empty_event_file_replaces_nothing():
+    write_events("job", [], suffix=".a"), write_events("job", FIRST, suffix=".b")
+    assert exported("job") == ["created"]
+    next(Path("job").glob("*.b")).unlink(), write_events("job", FIRST + SECOND, 2, suffix=".c")
+    assert exported("job") == ["created"]
+    assert sorted(stored(key="train/loss").values()) == [FIRST, FIRST + SECOND]
+
+
+def test_a_run_that_someone_has_added_points_to_is_not_replaced_unasked(monkeypatch):
+    monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
+    before = stamped("12/09/24", range(80000, 80008))
+    (result,) = export(write("job/train.log", before), "mlflow", "mlruns")
+    MlflowClient(Path("mlruns").absolute().as_uri()).log_metric(result.id, "test_accuracy", 0.9)
+    grown = write("job/train.log", before + stamped("13/09/24", range(90000, 90008)))
+    assert [each.action for each in export(grown, "mlflow", "mlruns")] == ["conflict"]
+    assert [set(run.metrics) for run in read("mlruns")] == [{"loss", "test_accuracy"}]
+
+
+@pytest.mark.parametrize("count", [8, 3000])
+def test_a_copy_of_a_log_whose_stamps_have_no_year_keeps_its_dates(count):
+    text = stamped("I0912", range(count))
+    assert exported(write("job/train.log", text)) == ["created"]
+    (first,) = read("mlruns")
+    assert exported(write("job/train.log", text, LAST_YEAR + 700 * DAY)) == ["unchanged"]
+    assert [(run.start, run.time) for run in read("mlruns")] == [(first.start, "recorded")]
 
 
 def test_a_third_file_does_not_join_an_early_stop_to_the_training_that_went_on():

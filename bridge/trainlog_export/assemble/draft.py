@@ -35,7 +35,8 @@ class Draft:
     has_span: bool = True
     """False where points are 1 ms apart for want of anything better."""
     opening: str = ""
-    """How the leading item's file begins, as `growth.fingerprint` gives it."""
+    ending: str = ""
+    """How the leading item's file begins and ends, as `growth` gives it. An item of several files has no ending."""
     trainings: int = 1
     """How many that file holds under this name."""
     modified_by: str = MODIFICATION_TIME

@@ -73,6 +73,7 @@ def drafts_of(entry: Entry, runs: Iterable[Run], options: Options) -> list[tuple
         first = pieces[0][0]
         first.warnings = [*first.warnings, f"{flag(name)} does not apply to {first.format}, which is read as it is"]
     opening = growth.fingerprint(item.files[0]) if item.files and not item.id else ""
+    ending = growth.ending(item.files[0], opening, item.files[0].size) if opening and not item.files[1:] else ""
     written, written_by = _last_written(item, [untimed for untimed, _, _ in pieces])
     next_start: dict[str, float] = {}
     drafts = []
@@ -83,12 +84,8 @@ def drafts_of(entry: Entry, runs: Iterable[Run], options: Options) -> list[tuple
         next_start[run.name] = span_of(run)[0]
         origins, ids = (origin_of(entry, run, number, is_labelled),), (run.id,) if run.id else ()
         fingerprint = fingerprint_of(run, origins, ids, _utc_offset(run, options))
-        drafts.append(
-            (
-                Draft(run, fingerprint, (entry,), options, modified, has_span, opening, counts[run.name], written_by),
-                untimed,
-            )
-        )
+        facts = modified, has_span, opening, ending, counts[run.name], written_by
+        drafts.append((Draft(run, fingerprint, (entry,), options, *facts), untimed))
     return drafts[::-1]
 
 

@@ -124,7 +124,8 @@ def extension(draft: Draft, match: Match, side: Side, elsewhere: Sequence[Side],
         },
     )
     if is_whole:
-        later = replace(later, details=details_digest(draft.run, draft.options.artifacts), opening=draft.opening)
+        details = details_digest(draft.run, draft.options.artifacts)
+        later = replace(later, details=details, opening=draft.opening, ending=draft.ending)
     return Extension(whole, lacking, later, own, is_whole, adds, needs_rewrite)
 
 

@@ -38,7 +38,8 @@ class Mark:
     has_more: bool = False
     """Other sources added points that the fingerprint's digest leaves out."""
     opening: str = ""
-    """How the source's file began."""
+    ending: str = ""
+    """How the source's file began and ended."""
     choices: dict[str, Any] = field(default_factory=dict)
     names: dict[str, dict[str, str]] = field(default_factory=dict)
     """By kind, the names that the destination refused, and what they became."""

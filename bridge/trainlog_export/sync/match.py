@@ -64,6 +64,8 @@ class Match:
     side: Side | None = None
     """None if nothing needed to be read back."""
     is_same_file: bool = False
+    has_only_grown: bool = False
+    """All that was exported is the beginning of this file, whose new lines may change how it is read."""
     has_moved: bool = False
     leftovers: tuple[Known, ...] = ()
 
@@ -237,14 +239,17 @@ class Matcher:
         if not known.stored.complete and evidence.shared in ("none", "not distinctive"):
             # Its points may not have arrived, so the mark stands in for them.
             evidence = replace(from_fingerprints(ours, theirs), params_differ=evidence.params_differ)
-        match = Match(known, None, _contains(draft.run, theirs), side, is_same_file)
-        if is_same_file and match.contains and not mark.written and evidence.shared == "disagree":
-            evidence = replace(evidence, shared="distinctive")  # the release of format 1 read some clocks wrongly
-        is_unlike = evidence.shared in ("none", "disagree") and not evidence.params_differ and not match.contains
+        has_only_grown = is_same_file and _has_only_grown(draft, mark)
+        match = Match(known, None, _contains(draft.run, theirs), side, is_same_file, has_only_grown)
+        # The same bytes give another clock if the file's date gives their year, or in the release of format 1.
+        is_redated = not mark.written or (has_only_grown and _is_unchanged(draft, mark))
+        if is_same_file and match.contains and is_redated and evidence.shared == "disagree":
+            evidence = replace(evidence, shared="distinctive")
+        is_unlike = evidence.shared in ("none", "disagree") and not evidence.params_differ
         # The release of format 1 had other readers.
-        is_released = not mark.written and ours.leader.number == theirs.leader.number
+        is_released = not (mark.written or match.contains) and ours.leader.number == theirs.leader.number
         is_reread = is_same_file and (
-            changed_choices(draft.options, mark, READING) or (is_unlike and (is_released or was_young(draft, mark)))
+            changed_choices(draft.options, mark, READING) or (is_unlike and (is_released or has_only_grown))
         )
         return self._judged(draft, match, evidence) or (match if is_reread else None)
 
@@ -290,7 +295,7 @@ def _is_same_file(draft: Draft, mark: Mark) -> bool:
     files, ours, theirs = draft.entries[0].item.files, draft.fingerprint, mark.fingerprint
     if not (mark.opening and files and (ours.leader.name == theirs.leader.name or share_place(ours, theirs))):
         return False
-    is_shorter = int(mark.opening.partition(":")[0]) < int(draft.opening.partition(":")[0] or 0)
+    is_shorter = growth.size_in(mark.opening) < growth.size_in(draft.opening)
     return mark.opening == draft.opening or (is_shorter and growth.begins_as(files[0], mark.opening))
 
 
@@ -309,13 +314,22 @@ def _with_stretch(fingerprint: Fingerprint, draft: Draft, side: Side) -> Fingerp
     )
 
 
-def was_young(draft: Draft, mark: Mark) -> bool:
-    """Whether all that was exported is the beginning of this file, whose new lines may change how it is read."""
+def _has_only_grown(draft: Draft, mark: Mark) -> bool:
+    """For the same file."""
     ours, theirs = draft.fingerprint.leader, mark.fingerprint.leader
-    is_all_of_it = int(mark.opening.partition(":")[0]) < HEAD_BYTES and not mark.has_more
-    # The very same file gives fewer points only if an earlier release read it wrongly.
-    is_no_smaller = sum(mark.fingerprint.counts.values()) <= draft.run.points or mark.opening == draft.opening
-    return is_all_of_it and is_no_smaller and (ours.name, ours.number) == (theirs.name, theirs.number)
+    # It gives fewer points only if it is now cut into several trainings, or an earlier release read it wrongly.
+    is_no_smaller = sum(mark.fingerprint.counts.values()) <= draft.run.points
+    is_no_smaller |= draft.trainings > 1 or _is_unchanged(draft, mark)
+    if mark.has_more or not is_no_smaller or (ours.name, ours.number) != (theirs.name, theirs.number):
+        return False
+    if not mark.written:  # format 1 has no ending
+        return growth.size_in(mark.opening) < HEAD_BYTES and bool(draft.ending)
+    file, size = draft.entries[0].item.files[0], growth.size_in(mark.ending)
+    return bool(size) and growth.ending(file, mark.opening, size) == mark.ending
+
+
+def _is_unchanged(draft: Draft, mark: Mark) -> bool:
+    return draft.opening == mark.opening and mark.ending in (draft.ending, "")
 
 
 def _shared(match: Match) -> int:

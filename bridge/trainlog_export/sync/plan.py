@@ -21,7 +21,7 @@ from .catalog import Known, copy_name
 from .description import digest_of, digests_of, fields_of, redescribed
 from .extension import Extension, extension, has_all_points
 from .mark import Mark, details_digest, key_of, times_checksum
-from .match import IN_PLACE, Match, changed_choices, is_same_export, options_for, shapes_alike, side_by_side, was_young
+from .match import IN_PLACE, Match, changed_choices, is_same_export, options_for, shapes_alike, side_by_side
 
 
 @dataclass(frozen=True)
@@ -84,6 +84,7 @@ def _written_anew(draft: Draft, options: Options, name: str, limits: Limits) -> 
         details_digest(draft.run, options.artifacts),
         digests_of(run),
         opening=draft.opening,
+        ending=draft.ending,
         choices=options.choices,
         names=adapted.changed_names,
         step_shift=adapted.step_shift,
@@ -231,14 +232,24 @@ def _can_replace(draft: Draft, match: Match, at_hand: Sequence[Draft], limits: L
 
 
 def _is_understood_anew(draft: Draft, match: Match) -> bool:
-    """A log's first lines may not show which counter is its step, or whose it is and so what its metrics are called."""
+    """A log's first lines may not show its step, its date, where a training ends, or what its metrics are called."""
     ours, theirs = draft.fingerprint, match.known.mark.fingerprint
     if len(ours.origins) > 1 or len(theirs.origins) > 1 or match.known.mark.has_more or not match.is_same_file:
         return False
     has_other_names = match.side and any(old != new for old, new in match.side.comparison.names.items())
-    if match.reason is None:
-        return was_young(draft, match.known.mark)
+    pairs = match.side.comparison.pairs.values() if match.side else ()
+    is_cut = draft.trainings > 1 and not match.contains and any(len(pair.only_right) for pair in pairs)
+    if match.reason is None or is_cut:
+        return match.has_only_grown and _is_as_written(match)
     return bool(has_other_names and ours.leader.writing != theirs.leader.writing)
+
+
+def _is_as_written(match: Match) -> bool:
+    """Whether nobody has added a point to the stored run, which would go with it."""
+    known = match.known
+    if not (match.side and known.stored.complete and known.mark.written):
+        return True
+    return times_checksum(match.side.have.metrics) == known.mark.times
 
 
 def _is_twin(other: Match, first: Match) -> bool:
