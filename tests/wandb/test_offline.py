@@ -147,9 +147,10 @@ def test_a_server_is_not_a_dest():
         open_sink(Target("https://wandb.example"))
 
 
-def test_a_team_is_not_taken_for_a_part_of_the_project():
-    with pytest.raises(UsageError, match="--entity team --project p"):
-        open_sink(Target(project="team/p"))
+def test_a_project_that_is_spelled_with_its_team_gets_advice(caplog):
+    (result,) = export(replace(training(0, 3), name="job"), "wandb", project="team/p", offline=True)
+    assert result.renamed["team/p"] == result.project == "team_p"
+    assert "--entity team --project p" in caplog.text
 
 
 def test_new_runs_appear_only_once_they_are_on_the_disk_or_are_reported(tmp_path, monkeypatch):
