@@ -83,12 +83,16 @@ def test_rows_may_have_one_cell_more_than_the_header():
         ("loss_lr_0.01.txt", table("", zip(FALLING)), ["loss"]),
         ("loss2.txt", table("", zip(FALLING)), ["loss"]),
         ("history.txt", pickle.dumps({"loss": FALLING}), ["loss"]),
+        ("loss.txt", table("Train loss", zip(FALLING)) + table("Val loss", zip(RISING)), ["Train loss", "Val loss"]),
+        ("history.json", json.dumps({"losses": [{"g": each} for each in FALLING]}), ["losses/g"]),
+        ("a.json", json.dumps({"epoch_1": {"loss": 2}, "epoch_2": {"loss": 1}, "best": 2}), ["loss", "epoch"]),
+        ("history.pkl", pickle.dumps(({"loss": FALLING}, 0.5)), ["loss"]),
         ("returns.txt", table("", zip(RISING)), ["returns"]),
         ("history.pkl", pickle.dumps((FALLING, RISING[:5])), ["history/0", "history/1"]),
         ("history.pkl", pickle.dumps({"loss": deque(FALLING)}), ["loss"]),
         ("history.pkl", pickle.dumps([{"val_loss": each, "lrs": [0.1] * 40} for each in FALLING]), ["val_loss"]),
     ],
-    ids=range(14),
+    ids=range(18),
 )
 def test_what_a_history_lacks_in_names_its_file_may_have(name, content, metrics):
     assert list(read_run(content, name).metrics) == metrics
@@ -166,3 +170,21 @@ def test_a_stray_comma_is_shown_with_its_place(document):
     text = json.dumps(document, indent=2)
     with pytest.raises(NoMetricsError, match=r"not valid JSON at line \d+"):
         read_runs(f"{text[:-2]},{text[-2:]}", "a.json")
+
+
+def test_the_index_beside_a_lone_column_is_no_value():
+    assert read_run(table(",loss", enumerate(FALLING)), "a.csv").metrics["loss"].value.tolist() == FALLING
+
+
+def test_histories_with_the_same_names_do_not_replace_each_other():
+    runs = read_runs(json.dumps({"cnn_history": {"loss": FALLING}, "rnn_history": {"loss": RISING}}))
+    assert [(run.name, run.metrics["loss"].value[0]) for run in runs] == [("cnn_history", 2), ("rnn_history", 0.5)]
+
+
+def test_a_list_of_epochs_beside_a_list_of_steps():
+    val = [{"epoch": epoch, "loss": 1 / epoch} for epoch in (1, 2)]
+    train = [{"step": step, "loss": 1 / step} for step in range(1, 7)]
+    run = read_run(json.dumps({"train": [each | {"epoch": (each["step"] + 2) // 3} for each in train], "val": val}))
+    assert (steps(run)["val/loss"], run.warnings) == ([3, 6], [])
+    run = read_run(json.dumps({"train": train, "val": val}))
+    assert (steps(run)["val/loss"], len(run.warnings)) == ([1, 2], 1)

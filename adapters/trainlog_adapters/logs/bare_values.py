@@ -16,17 +16,17 @@ from .assemble.behaviour import are_whole, is_a_curve
 from .assemble.log import Log
 from .dialect import STEP
 from .dialects.frameworks import TABLE
-from .file_names import metric_file, names_a_log
+from .file_names import metric_file, names_a_log, names_metric
 from .grids import grid_of
 from .likeness import may_be_metrics
 from .parser import WholeText
 from .scalars import NUMBER
 from .table.layout import find_layout
 
-_BETWEEN = r"[\s,;\[\]()\"\0]"
+_BETWEEN = r"[\s,;%\[\]()\"\0]"
 _ONLY_NUMBERS = re.compile(rf"(?:{_BETWEEN}++|{NUMBER}(?={_BETWEEN}))*+")
 WRAPPER = re.compile(r"(?:np\.float\d\d|tensor|array)(?=\()|, (?:device|grad_fn|dtype)=[^,)]++")
-_HEADER = re.compile(r"\A[\s#\"]*+([^\W\d](?: ?[\w/.-])*+) ?\"?[\r\n]")
+_HEADER = re.compile(r"\A[\s#\",;]*+([^\W\d](?: ?[\w/.-])*+) ?\"?[\r\n]")
 _FIRST_TWO_ROWS = re.compile(r"(?<![^\r\n])([\",]*+\d[^\r\n]*+)[\s,]++([^\r\n]++)")
 _NOTE = re.compile(r'[,;\t]"?[^\W\d]')
 _ROW_END = re.compile(r"[\])]\s*+,\s*+[\[(]")
@@ -86,7 +86,7 @@ def bare_values_parser(head: str, file_name: str, reading: Reading) -> WholeText
         return None
     if (others or "(" in sample) and not (metric_file(file_name) or reading.format):  # its words may name them
         return None
-    if rows.shape[1] > 1 and find_layout(head):  # the columns have names after all
+    if any(map(names_metric, others)) or (rows.shape[1] > 1 and find_layout(head)):  # they have names after all
         return None
     return WholeText(lambda text: _read(text, file_name, reading))
 

@@ -53,7 +53,8 @@ class JsonDocument(Parser):
 
 def runs_in(document: Any, file_name: str, reading: Reading, depth: int = 0) -> list[Run]:
     """The runs in plain data. Raises `NoMetricsError` if its records are not a log's."""
-    if isinstance(document, list) and document and all(map(is_history, document)):
+    objects = [each for each in document if isinstance(each, dict)] if isinstance(document, list) else []
+    if objects and all(map(is_history, objects)):
         return _runs_of_each(zip(names_of(document), document, strict=True), file_name, reading)
     history = history_in(named_by_file(document, file_name) if isinstance(document, dict) else {"history": document})
     if history.records:
@@ -61,8 +62,8 @@ def runs_in(document: Any, file_name: str, reading: Reading, depth: int = 0) -> 
         parser.add(history.records)
         runs, unplaced = parser.runs(), history.unplaced | history.objects
     else:
-        objects = history.objects.items() if depth < MAX_DEPTH else ()
-        runs, unplaced = _runs_of_each(objects, file_name, reading, depth + 1), history.unplaced
+        inner = history.objects.items() if depth < MAX_DEPTH else ()
+        runs, unplaced = _runs_of_each(inner, file_name, reading, depth + 1), history.unplaced
     if runs:
         for run in runs if isinstance(document, dict) else ():
             run.params = settings_in(document) | run.params

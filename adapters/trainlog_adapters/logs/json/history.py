@@ -50,8 +50,9 @@ def history_in(document: dict[str, Any]) -> History:
     """Reads lists of records, a record for each epoch, a list for each metric, and a curve for each metric."""
     if isinstance(header := document.get("columns"), list) and _all_are(list, document.get("data")):  # pandas
         return History([dict(zip(map(str, header), row, strict=False)) for row in document["data"]])
-    if _is_by_epoch(document):
-        return History(_by_epoch(document))
+    objects = {key: value for key, value in document.items() if isinstance(value, dict | list)}
+    if _is_by_epoch(objects):
+        return History(_by_epoch(objects), {key: value for key, value in document.items() if key not in objects})
 
     parts = _Parts()
     parts.sort(document, "", 0)
@@ -60,7 +61,7 @@ def history_in(document: dict[str, Any]) -> History:
         history.unplaced |= parts.tables  # such as a report by class
         parts.tables = {}
     if parts.tables or (parts.objects and not may_be_metrics([*parts.columns, *parts.curves])):
-        history.records = _of_tables(parts.tables)
+        history.records = _of_tables(parts.tables, history)
         history.unplaced = parts.columns | parts.curves | history.unplaced  # such as `seeds`, beside each run's object
     else:
         history.records = _in_step_order([*parts.curves.values(), *_by_length(parts.columns, history)])
@@ -131,12 +132,17 @@ class _Parts:
         self.has_counted_table = False
 
     def sort(self, document: dict[str, Any], prefix: str, depth: int) -> None:
+        # `cnn_history` and `rnn_history` are no mere wrappers if they hold the same names.
+        wrappers = [key for key, value in document.items() if isinstance(value, dict) and _prefix(key, prefix) == ""]
+        inside = Counter(name for key in wrappers for name, each in document[key].items() if isinstance(each, list))
         for key, value in document.items():
             name = prefix + key
             if not isinstance(value, list | dict):
                 self.single_values[name] = value
             elif not value or settings_in({key: value}):
                 continue
+            elif key in wrappers and any(inside[each] > 1 for each in value):
+                self.objects[name] = dict(value)
             elif curve := _curve(name, value):
                 self.curves[name] = curve
             elif _all_are(dict, value) and all(map(is_history, value)):
@@ -172,7 +178,7 @@ class _Parts:
         self.has_counted_table |= bool(playing(_COUNTERS, names))
         if playing(_COUNTERS, names) or (may_be_metrics(names) and _prefix(key, prefix) is None):
             self.tables[prefix + key] = records
-        elif (may_be_metrics(names) or _prefix(key, prefix) == "") and len(names) == len(
+        elif (may_be_metrics(names) or names_metric(key) or _prefix(key, prefix) == "") and len(names) == len(
             {name for record in records for name in record}
         ):
             inner = prefix + (_prefix(key, prefix) or "")  # `val` with a record for each epoch, in order
@@ -183,17 +189,25 @@ class _Parts:
             self.other_lists[prefix + key] = records
 
 
-def _of_tables(tables: dict[str, list[Record]]) -> list[Record]:
+def _of_tables(tables: dict[str, list[Record]], history: History) -> list[Record]:
     """Lists of records are the phases of one run or, if they have the same fields under other names, several runs."""
     phases = {name: word[0] for name in tables if (word := EVALUATION.search(name))}
     shapes = Counter(frozenset(records[0]) for name, records in tables.items() if name not in phases)
-    found: list[Record] = []
+    found: dict[str, list[Record]] = {}
     for name, records in tables.items():
         label = (
             {"phase": phases[name]} if name in phases else {"run": name} if shapes[frozenset(records[0])] > 1 else {}
         )
-        found += [label | record for record in records] if label else records
-    return found
+        found[name] = [label | record for record in records] if label else records
+    records = [record for own in found.values() for record in own]
+    stepless = [name for name in tables if not playing(JSON_RECORDS.step, tables[name][0])]
+    if len(stepless) in (0, len(tables)):
+        return records
+    # A record with no step takes that of the one before it, so each epoch's record goes after that epoch's steps.
+    if all(isinstance(record.get("epoch"), int | float) for record in records):
+        return sorted(records, key=lambda record: (record["epoch"], not playing(JSON_RECORDS.step, record)))
+    history.warnings.append(f"nothing tells the steps of {', '.join(stepless)}, whose records are only numbered")
+    return _merged(list(found.values()))
 
 
 def _prefix(key: str, above: str) -> str | None:
