@@ -1,6 +1,7 @@
 """What a column is, by how its values behave over a whole log. Tables, JSON and console text share these tests."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from trainlog_export.model import Floats, Ints
 
@@ -10,6 +11,8 @@ MAX_STEP = 2**53
 ENOUGH_ROWS = 3
 """Fewer values show no behaviour."""
 ROWS_FOR_A_COURSE = 30
+_SETTLED, _REPLAYED = 3, 3
+"""Points in a row that show where a curve stands, and that it begins again."""
 
 
 def are_whole(values: Floats) -> bool:
@@ -98,3 +101,13 @@ def is_a_curve(values: Floats) -> bool:
         return False
     trend, memory = np.corrcoef(ranks, np.arange(len(ranks)))[0, 1], np.corrcoef(ranks[1:], ranks[:-1])[0, 1]
     return bool(max(abs(trend), memory) > min(3 / np.sqrt(len(ranks)), 0.7))
+
+
+def back_at_the_start(losses: Floats) -> Ints:
+    """The places at which a loss that had come down repeats the course of its first points."""
+    if len(losses) < 2 * _SETTLED + _REPLAYED:
+        return np.zeros(0, np.int64)
+    windows = sliding_window_view(losses, _SETTLED + _REPLAYED)
+    gain, noise = losses[0] - windows[:, :_SETTLED].max(1), np.median(np.abs(np.diff(losses)))
+    is_alike = np.abs(windows[:, _SETTLED:] - losses[:_REPLAYED]).max(1) < gain / 4
+    return np.flatnonzero((gain > 5 * noise) & is_alike) + _SETTLED

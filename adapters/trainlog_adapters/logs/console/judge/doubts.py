@@ -5,30 +5,18 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from trainlog_export.metric_names import is_loss
-from trainlog_export.model import Floats, Ints, Run, Series
+from trainlog_export.model import Ints, Run, Series
 
+from ...assemble.behaviour import ENOUGH_ROWS, back_at_the_start
 from ...assemble.columns import Flags
 from ...words import is_measure
 
-_SETTLED, _REPLAYED = 3, 3
-"""Points in a row that show where a curve stands, and that it begins again."""
 _POINTS_FOR_A_PATTERN = 16
 _LONG_CURVE = 10
 _MANY_RUNS = 5
 _NUMBERED = re.compile(r"(?<![_\d])\d\d").search
-
-
-def back_at_the_start(losses: Floats) -> Ints:
-    """The places at which a loss that had come down repeats the course of its first points."""
-    if len(losses) < 2 * _SETTLED + _REPLAYED:
-        return np.zeros(0, np.int64)
-    windows = sliding_window_view(losses, _SETTLED + _REPLAYED)
-    gain, noise = losses[0] - windows[:, :_SETTLED].max(1), np.median(np.abs(np.diff(losses)))
-    is_alike = np.abs(windows[:, _SETTLED:] - losses[:_REPLAYED]).max(1) < gain / 4
-    return np.flatnonzero((gain > 5 * noise) & is_alike) + _SETTLED
 
 
 def about_run(run: Run, lines: Ints, banners: Ints, resumes: Ints) -> list[str]:
@@ -78,7 +66,7 @@ def _about_names(metrics: dict[str, Series], curves: dict[str, Series]) -> Itera
 def _holds_several(series: Series) -> bool:
     """Whether most steps have different values, or the values zigzag as no noise does."""
     moves, stays = np.diff(series.value), np.diff(series.step) == 0
-    if len(series) >= _SETTLED and np.mean(stays & (moves != 0)) > 0.4:
+    if len(series) >= ENOUGH_ROWS and np.mean(stays & (moves != 0)) > 0.4:
         return True
     return len(series) >= _POINTS_FOR_A_PATTERN and bool(np.mean(moves[1:] * moves[:-1] < 0) > 0.97)
 

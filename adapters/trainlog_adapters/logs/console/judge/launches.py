@@ -8,10 +8,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from trainlog_export.metric_names import is_loss
 from trainlog_export.model import Floats, Ints
 
-from ...assemble.behaviour import ENOUGH_ROWS, is_constant
+from ...assemble.behaviour import ENOUGH_ROWS, back_at_the_start, is_constant
 from ...assemble.columns import Flags
 from ..scan.layout import BATCH, COUNT, EPOCH
-from .doubts import back_at_the_start
 from .group import Group, Track, lines_of
 from .passes import counter_tracks, is_next_pass
 from .preamble import message_in
