@@ -26,8 +26,9 @@ def about_run(run: Run, lines: Ints, banners: Ints, resumes: Ints) -> list[str]:
         return []
     name = max(measures, key=lambda name: len(measures[name]))
     main = measures[name]
-    restarted, resumed = (np.diff(np.searchsorted(each, lines[main.record])) > 0 for each in (banners, resumes))
-    doubts = list(_about_steps(main.step, restarted, resumed))
+    longest = max(main, *run.metrics.values(), key=lambda series: len(series) * (1 + (series is main)))
+    restarted, resumed = (np.diff(np.searchsorted(each, lines[longest.record])) > 0 for each in (banners, resumes))
+    doubts = list(_about_steps(longest.step, restarted, resumed))
     if run.step_from == "record number" and is_loss(name):
         doubts += [
             f"at record {main.step[at]:,}, {name!r} is back where it began, and no counter tells why. "

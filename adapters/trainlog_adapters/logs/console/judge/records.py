@@ -8,6 +8,7 @@ from trainlog_export.model import Ints
 
 from ...assemble.behaviour import ENOUGH_ROWS, is_constant
 from ...words import ANNOUNCEMENTS, is_core_measure, is_measure, phase_in, words_in
+from ..scan.layout import EPOCH
 from .group import Group, Track, lines_of
 from .progress import is_listing
 from .roles import UNNAMED
@@ -35,7 +36,15 @@ def records(groups: list[Group], leads: list[Group], heads: list[Group]) -> list
         if group.values:
             found.append(group)
             block.update(group.lines[:ENOUGH_ROWS].tolist())
+    epochs = Track.of_counter(EPOCH, [*leads, *heads])
+    found = [replace(group, counters={}) if _looks_back(group, epochs) else group for group in found]
     return _without_announcements(found, max(leads, key=len).lines)
+
+
+def _looks_back(group: Group, epochs: Track) -> bool:
+    """`RMSE: 0.5 (epoch 4)` after epoch 20 does not take the training back there."""
+    is_quoted = len(group) == 1 and EPOCH in group.counters and not group.number(group.counters[EPOCH]).opens
+    return is_quoted and bool(group.counter(EPOCH) < epochs.at(group.lines - 1))
 
 
 def _believable(group: Group, start: int, progress: Ints, in_block: bool) -> dict[str, int]:
