@@ -17,7 +17,6 @@ RECORDS = {
     "Epoch {n} accuracy (IoU=0.7): @": ["accuracy (IoU=0.7)"],
     "Epoch {n} Losses {{'ner': @}}": ["Losses/ner"],
     "epoch={n} loss=@ split=train\nepoch={n} loss=@ split=val": ["train/loss", "val/loss"],
-    "Train loss epoch {n}: @": ["Train loss"],
     "loss after {n} epochs: @": ["loss"],
     "Eval Epoch num {n} | val loss @": ["val loss"],
     "ep{n:03} loss [[@]]": ["loss"],

@@ -152,32 +152,25 @@ def _is_restated(name: str, group: Group, falls: Ints) -> Flags | bool:
 def _new_kinds(leads: list[Group], tracks: dict[str, Track]) -> list[_Return]:
     """Where all kinds of record have ended, and another does not count on from them: another script."""
     found = []
-    ended, was_a_curve = -1, False
+    ended, after_a_curve = -1, False
     for group in sorted((group for group in leads if len(group) > 1), key=lambda group: group.lines[0]):
-        first, is_a_curve = int(group.lines[0]), len(group) >= ENOUGH_ROWS and bool(group.measures)
-        # By counter: where it stood, where it stands now, and whether it moves along with these lines.
-        counts = {
-            name: track.at(np.array([ended, first, group.lines[-1]])) for name, track in tracks.items() if name != BATCH
-        }
-        moving = {
-            name: (then, now) for name, (then, now, last) in counts.items() if name in group.counters or last > now
-        }
-        if first > ended >= 0 and moving:
+        is_a_curve = len(group) >= ENOUGH_ROWS and bool(group.measures)
+        places = np.array([ended, group.lines[0], group.lines[-1]])
+        if group.lines[0] > ended >= 0 and (moving := _moving_counters(group, tracks, places)):
             name = EPOCH if EPOCH in moving else next(iter(moving))
             then, now = moving[name]
-            is_new = (
-                all(np.isnan(then) for then, _ in moving.values())
-                and is_a_curve
-                and was_a_curve
-                and not group.validates
-            )
-            if now < then or is_new:
-                found.append(_Return(ended, first, name, np.fmin(then, now + 1.5)))
-        ended, was_a_curve = (
-            max(ended, int(group.lines[-1])),
-            was_a_curve or (is_a_curve and (bool(moving) or BATCH in group.counters)),
-        )
+            all_new = all(np.isnan(before) for before, _ in moving.values())
+            if now < then or (all_new and is_a_curve and after_a_curve and not group.validates):
+                found.append(_Return(ended, int(group.lines[0]), name, np.fmin(then, now + 1.5)))
+        ended = max(ended, int(group.lines[-1]))
+        after_a_curve |= is_a_curve and (bool(group.counters) or any(t.lines[0] < ended for t in tracks.values()))
     return found
+
+
+def _moving_counters(group: Group, tracks: dict[str, Track], places: Ints) -> dict[str, Floats]:
+    """Those that it states or that rise along with it, each with its value before the group and at its first line."""
+    counts = {name: track.at(places) for name, track in tracks.items() if name != BATCH}
+    return {name: each[:2] for name, each in counts.items() if name in group.counters or each[2] > each[1]}
 
 
 def _returns_across_kinds(groups: list[Group], tracks: dict[str, Track], breaks: Ints) -> list[_Return]:

@@ -82,16 +82,19 @@ def with_roles(numbers: Numbers, dialect: ConsoleDialect, reading: Reading) -> G
 def with_counters_shared(groups: list[Group]) -> list[Group]:
     """A rarer form of a record, such as one with a remark, has its counter in the same place but too few to show it."""
     counted = {
-        (group.layout.numbers[: index + 1], name): index
+        _opening(group, index)
         for group in groups
-        if (index := group.counters.get(COUNT)) is not None and group.number(index).role is not Role.COUNTER
-        for name in group.measures
+        if (index := group.counters.get(COUNT)) is not None and not group.names_a_counter and group.measures
     }
-    for group in (group for group in groups if not group.counters):
-        for (opening, name), index in counted.items():
-            if name in group.values and group.layout.numbers[: index + 1] == opening and not group.is_decimal(index):
+    for group in (group for group in groups if counted and group.measures and not group.counters):
+        for index in range(group.values[group.measures[0]]):
+            if not group.is_decimal(index) and _opening(group, index) in counted:
                 group.counters[COUNT] = index
     return groups
+
+
+def _opening(group: Group, index: int) -> tuple[int, Number, str]:
+    return index, group.number(index), group.measures[0]
 
 
 def _check_counters(group: Group, reading: Reading) -> Flags:
@@ -118,9 +121,7 @@ def _check_counters(group: Group, reading: Reading) -> Flags:
 
 def _is_erratic(group: Group, name: str) -> bool:
     """Whether it goes up and down beside a counter that rises with each line."""
-    if name == EPOCH:
-        return bool(np.median(group.counter(name)) > 1e9)  # a Unix time
-    if name in group.totals:
+    if name == EPOCH or name in group.totals:
         return False
     others = (group.counter(other) for other in group.counters if other != name)
     return not behaviour.keeps_growing(group.counter(name)) and any((np.diff(other) > 0).all() for other in others)

@@ -20,8 +20,6 @@ _BAR = pattern(
 )
 _COUNT_AFTER_VALUES = pattern(r"\[[=>.]{5,100}\](.*) (#/#)\s*$")
 _PREFIXES = (
-    # Kaggle's page: `12.5s 3 text`
-    (r"^(#)s\s+#\s", r"elapsed: \1 | "),
     # A logger's name and level
     (r"^(?!.{0,120}(?i:epoch|loss).{0,120}INFO).{0,120}?\b(?:INFO|DEBUG|WARN|WARNING|CRITICAL|SUCCESS)\b", "|"),
     # `train.py:42`, `trainer:fit:42 - `
@@ -41,7 +39,7 @@ _VALUES = (
     (r"Average \w+\s+\((A[PR])\) @\[ IoU=(\S+)\s*\| area=\s*(\w+) \| maxDets=\s*(#) \] =", r"'val/\1@\2/\3/\4':"),
 )
 _COUNTERS = (
-    # `After 100 training steps`, `3rd epoch`
+    # `After 100 training steps`
     (r"(?i)\b(after) (#) (?:training )?(epoch|step|iteration)(?:s|\(s\))?", r"\1 \3 \2"),
     # `Cost after iteration 100: 0.5`
     (
@@ -49,16 +47,8 @@ _COUNTERS = (
         r"\s*(?::|=|is:?|was)\s*(?=#)",
         r"\1 \3, \2: ",
     ),
-    # `Train loss (epoch 3): 0.5`, `Loss[3] = 0.5`
-    (
-        rf"(?i)^\W*+([a-z ]{{0,20}}(?:loss|acc|cost)[a-z]*+)(?:[ (\[]++({_COUNTER}) |\[)(#)[)\]]?\s*[:=]\s*(?=#)",
-        r"\2 [\3], \1: ",
-    ),
-    (r"(?i)(?<![\w:=] )(?<![:=])(#)(?:st|nd|rd|-?th) (epoch|step|iteration)\b", r"\2 \1"),
     # PyTorch's tutorial: `[1, 2000] loss`
     (r"(?<![:=] )(?<![:=])\[\s*(#),\s*(#)\](?=\s*[a-zA-Z])", r"[\1][\2]"),
-    # ESPnet: `3epoch:train:1-100batch`
-    (r"(#)epoch\b(?::train:#-(#)batch)?", r"epoch \1, batch \2"),
     (r"第\s*(#(?:/#)?)\s*轮", r"epoch \1,"),
     # timm: `Train: 3 [50/1251]`
     (r"(?i)^\W*(train|val\w*|test):? (#)(?=, loss| \[)", r"\1 epoch \2"),
