@@ -188,3 +188,11 @@ def test_a_list_of_epochs_beside_a_list_of_steps():
     assert (steps(run)["val/loss"], run.warnings) == ([3, 6], [])
     run = read_run(json.dumps({"train": train, "val": val}))
     assert (steps(run)["val/loss"], len(run.warnings)) == ([1, 2], 1)
+
+
+def test_a_warning_says_where_another_training_may_begin():
+    losses = [3, 2.9, 2.8, 1, 0.99, 0.98, 0.97, 0.96, 0.95]
+    (warning,) = read_run(table("", zip(losses * 2)), "loss.txt").warnings
+    assert warning.startswith("at record 10, 'loss' is back where it began")
+    (warning,) = read_run(table("step,loss", zip([1, 2, 3, 4, 3, 4], FALLING, strict=True)), "a.csv").warnings
+    assert warning.startswith("step 4 is followed by 3")

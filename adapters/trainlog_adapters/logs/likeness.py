@@ -1,7 +1,7 @@
 """Tells a log from a data table or a dataset by its first records, and finds the dialect that it is written in."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -15,6 +15,7 @@ from trainlog_export.source import Reading
 from .assemble.behaviour import (
     ENOUGH_ROWS,
     are_whole,
+    back_at_the_start,
     changes,
     has_a_course,
     is_a_curve,
@@ -81,11 +82,24 @@ def may_be_metrics(fields: Iterable[str]) -> bool:
     return any(_METRIC.search(name) or _TRAINING_COUNTER.search(plain(name)) for name in fields)
 
 
-def doubt_about(run: Run, file_name: str) -> str | None:
-    """A warning for a table that only behaves like a log: a simulation or a benchmark has steps too."""
-    if names_a_log(file_name) or any(_METRIC.search(name) or is_measure(name) for name in run.metrics):
-        return None
-    return "neither its name nor any field's is that of a training's log; if it is none, leave it out with --runs"
+@np.errstate(all="ignore")
+def doubts_about(run: Run, file_name: str) -> Iterator[str]:
+    """Where a run of a home-made table or history may not be what it seems."""
+    measures = [name for name in run.metrics if _METRIC.search(name) or is_measure(name)]
+    if not measures and not names_a_log(file_name):  # a simulation or a benchmark has steps too
+        yield "neither its name nor any field's is that of a training's log; if it is none, leave it out with --runs"
+    name = max(filter(is_loss, measures), key=lambda name: len(run.metrics[name]), default=None)
+    if name is None:
+        return
+    steps, losses = run.metrics[name].step, run.metrics[name].value
+    for at in np.flatnonzero((steps[1:] < steps[:-1]) & (steps[1:] > steps[0]))[:1]:
+        yield f"step {steps[at]:,} is followed by {steps[at + 1]:,}. If that is no resume, --split parts the trainings."
+    is_unbroken = run.step_from == "record number" and steps[-1] == len(steps)
+    for at in back_at_the_start(losses)[:1] if is_unbroken else ():
+        yield (
+            f"at record {steps[at]:,}, {name!r} is back where it began, and no counter tells why. "
+            "If another training begins there, cut the file in two."
+        )
 
 
 class _Sample:

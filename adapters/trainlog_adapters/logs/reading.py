@@ -18,7 +18,7 @@ from .parser import Parser
 from .text import Text
 
 _MAYBE_PICKLES = ("", ".p", ".pk", ".dat")
-_GENERAL_FORMATS = ("table", "json_records")
+_GENERAL_FORMATS = ("table", "json_records", "keras_csv")
 
 
 class _Parsing(NamedTuple):
@@ -30,6 +30,7 @@ class _Parsing(NamedTuple):
 
 def read_files(files: Sequence[File], reading: Reading) -> list[Run]:
     runs, problems = [], []
+    is_described = reading.format or reading.step_key or reading.epoch_key or reading.split is not None
     for file in files:
         try:
             own = _read(file, reading)
@@ -40,10 +41,10 @@ def read_files(files: Sequence[File], reading: Reading) -> list[Run]:
             continue
         for run in own:
             name_after_file(run, file, files)
-            if run.format in _GENERAL_FORMATS and not (reading.format or reading.step_key or reading.epoch_key):
-                from .likeness import doubt_about
+            if run.format in _GENERAL_FORMATS and not is_described:
+                from .likeness import doubts_about
 
-                run.warnings += filter(None, [doubt_about(run, file.name)])
+                run.warnings += doubts_about(run, file.name)
         runs += own
     if not runs:
         raise problems[0]
