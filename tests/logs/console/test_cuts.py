@@ -39,6 +39,11 @@ CUTS = {
     "a resume": ("Start\n" + training(4) + "Start\n" + training(3, first=5), [7]),
     "folds with no counter": ("".join(f"Fold {n}\n" + training(9, UNCOUNTED, level=n / 99) for n in range(3)), [9] * 3),
     "a training that is called the best": (training(4) + training(5, "Best settings | " + EPOCH, level=1), [4, 5]),
+    "predictions after the training": (
+        training(3, "Epoch {n} batch 1/2 loss: {loss}\nEpoch {n} batch 2/2 loss: 1{loss}\n")
+        + training(30, "Sample {n}: confidence {loss}\n"),
+        [6],
+    ),
     "a summary of the folds": (
         training(4) + "Fold  AUC  F1\n" + training(5, "{n}  {loss}  1{loss}\n") + training(4, level=1),
         [4, 4],

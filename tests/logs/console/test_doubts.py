@@ -51,3 +51,9 @@ def test_noise_is_no_doubt():
 def test_numbers_that_measure_nothing_are_only_listed():
     run = parse_one(falling(9, STEPS + "[0.{n}1 0.{n}2 0.{n}3 0.{n}4]\nDone in 1.{n}s\n"))
     assert (len(run.left_behind), run.warnings) == (2, [])
+
+
+def test_the_batches_of_a_closing_test_renumber_nothing_and_are_warned_of():
+    run = parse_one(falling(5, "Epoch {n} loss: {loss:.3f}\n") + falling(12, "Batch {n}/12 loss: {loss:.3f}\n"))
+    assert run.metrics["loss"].step.tolist() == [1, 2, 3, 4, 5]
+    assert "'Batch 1/12" in run.warnings[0]

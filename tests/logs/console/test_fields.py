@@ -79,3 +79,8 @@ def test_the_settings_of_later_launches_are_no_points():
 
 def test_a_document_that_is_named_as_a_log_is_one():
     assert parse_one("# Run\n\n```\n" + log_of("step {n} loss @"), name="training_log.md").points == len(EPOCHS)
+
+
+def test_results_stay_at_the_end_after_a_line_that_quotes_an_epoch():
+    run = parse_one(log_of("Epoch {n} loss @") + "Lowest RMSE: 0.5 (Epoch 4)\nTest MAE: 0.25\n")
+    assert curves(run)["Test MAE"] == [(25, 0.25)]

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from trainlog_export.metric_names import is_loss
-from trainlog_export.model import Floats, Ints
+from trainlog_export.model import Floats
 
 from ...assemble.behaviour import ENOUGH_ROWS, is_constant, keeps_growing, rises_in_steps
 from ...assemble.columns import Flags
@@ -107,10 +107,8 @@ def leading(groups: list[Group], heads: list[Group], is_log: bool) -> list[Group
     groups = [group for group in groups if any(not group.number(at).announced for at in group.values.values())]
     if not is_log and not any(_shows_a_training(group, above) for group in groups):
         return [] if heads or any(group.counters for group in groups) else _closing_results(groups)
-    progress = lines_of(
-        group for group in (*heads, *groups) if group.names_a_counter and (group.measures or group in heads)
-    )
-    named = [group for group in groups if UNNAMED not in group.values and not is_listing(group, progress)]
+    listed = listings(groups, heads)
+    named = [group for group in groups if UNNAMED not in group.values and group not in listed]
     measured = [group for group in named if _is_measured(group, above)]
     counted = [
         group for group in named if _is_regular(group) and any(map(keeps_growing, map(group.counter, group.counters)))
@@ -121,13 +119,23 @@ def leading(groups: list[Group], heads: list[Group], is_log: bool) -> list[Group
     return training or measured or unmeasured or _closing_results(groups)
 
 
-def is_listing(group: Group, progress: Ints) -> bool:
-    """Beside a counted training, lines in one place with no named counter list classes, folds or data."""
-    is_curve = len(group) >= _MANY_RECORDS and any(map(_OF_A_TRAINING.search, group.measures))
-    if is_curve or group.names_a_counter or group.layout.own or len(group) == 1 or len(progress) < ENOUGH_ROWS:
-        return False
-    first, last = np.searchsorted(progress, group.lines[[0, -1]])
-    return bool(first == last)
+def _counts_the_training(group: Group) -> bool:
+    """Batches are counted by a test too, and a column that merely rises may number anything."""
+    is_named = group.names_a_counter or any(map(_OF_A_TRAINING.search, group.measures))
+    return is_named and bool(group.counters.keys() - {BATCH})
+
+
+def listings(groups: list[Group], heads: list[Group]) -> set[Group]:
+    """Beside a counted training, lines in one place that do not count it list classes, folds, data or a test."""
+    counting = [group for group in (*groups, *heads) if _counts_the_training(group)]
+    progress = lines_of(group for group in counting if group.measures or group in heads)
+    return {
+        group
+        for group in set(groups).difference(counting)
+        if min(len(group), len(progress)) >= ENOUGH_ROWS
+        and not group.layout.own
+        and np.ptp(np.searchsorted(progress, group.lines[[0, -1]])) == 0
+    }
 
 
 def _with_validation(training: list[Group], validations: list[Group]) -> list[Group]:

@@ -4,17 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from trainlog_export.metric_names import is_loss
 from trainlog_export.model import Ints
 
 from ...assemble.behaviour import ENOUGH_ROWS, is_constant
 from ...words import ANNOUNCEMENTS, is_core_measure, is_measure, phase_in, words_in
 from ..scan.layout import EPOCH
 from .group import Group, Track, lines_of
-from .progress import is_listing
+from .progress import listings
 from .roles import UNNAMED
 
 REPEATS = "repeats of values that are logged elsewhere"
 _MAX_COMPARED = 50
+_LONG_LISTING = 10
 
 
 def records(groups: list[Group], leads: list[Group], heads: list[Group]) -> list[Group]:
@@ -23,10 +25,11 @@ def records(groups: list[Group], leads: list[Group], heads: list[Group]) -> list
     counted = lines_of(group for group in (*leads, *heads) if group.counters)
     chosen, block = set(leads), set(progress[:10_000].tolist())
     found = []
-    named = lines_of(group for group in (*leads, *heads) if group.names_a_counter)
+    listed = listings(groups, heads) - chosen
     for group in sorted(groups, key=lambda group: group.lines[0]):
-        if group not in chosen and len(group) >= ENOUGH_ROWS and is_listing(group, named):
-            group.numbers.reason = "values that list classes, folds or data"
+        if group in listed:
+            if len(group) < _LONG_LISTING or not any(map(is_loss, group.measures)):  # else it is warned of
+                group.numbers.reason = "values that list classes, folds or data"
             continue
         if group not in chosen and not group.layout.own:
             in_block = int(group.lines[0]) - 1 in block and group.layout.heads and not group.layout.label

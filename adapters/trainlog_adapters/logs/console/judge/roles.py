@@ -14,7 +14,7 @@ from ...dialect import plain
 from ...words import GRAMMAR, is_core_measure, is_gauge, is_measure, phase_in, words_in
 from ..dialect import ConsoleDialect
 from ..scan.kind import ABSENT, Kind
-from ..scan.layout import COUNT, EPOCH, Layout, Number, Role
+from ..scan.layout import BATCH, COUNT, EPOCH, Layout, Number, Role
 from .group import Group, Numbers
 
 UNNAMED = "value"
@@ -84,11 +84,15 @@ def with_counters_shared(groups: list[Group]) -> list[Group]:
     counted = {
         _opening(group, index)
         for group in groups
-        if (index := group.counters.get(COUNT)) is not None and not group.names_a_counter and group.measures
+        if (index := group.counters.get(COUNT)) is not None and group.measures
     }
-    for group in (group for group in groups if counted and group.measures and not group.counters):
+    for group in (group for group in groups if counted and group.measures and group.counters.keys() <= {BATCH}):
         for index in range(group.values[group.measures[0]]):
-            if not group.is_decimal(index) and _opening(group, index) in counted:
+            if (
+                not group.is_decimal(index)
+                and index not in group.counters.values()
+                and _opening(group, index) in counted
+            ):
                 group.counters[COUNT] = index
     return groups
 

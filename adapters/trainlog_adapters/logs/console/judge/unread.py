@@ -35,8 +35,7 @@ def account(run: Run, kinds: list[Numbers], progress: list[Group], points: int, 
         run.left_behind.append(
             f"{sum(sum(counts.values()) for _, counts in rest):,} numbers in {len(rest):,} other kinds of line"
         )
-    end = max(group.lines[-1] for group in progress)
-    missed = [numbers for numbers, counts in left if numbers.lines[0] < end and _is_missed(numbers, counts, points)]
+    missed = [numbers for numbers, counts in left if _is_missed(numbers, counts, points)]
     if missed and offer:
         wanted = dict.fromkeys(
             [*missed[:_MAX_PATTERNS], *(group.numbers for group in sorted(progress, key=len)[-_MAX_PATTERNS:])]

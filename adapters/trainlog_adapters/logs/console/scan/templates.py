@@ -162,15 +162,23 @@ class Templates:
         return any(is_measure(line[: field.start()][-24:]) for field in _FRACTION_FIELD.finditer(line))
 
     def _kind(self, layout: Layout, line: str, slots: str) -> Kind | None:
-        if layout not in self.kinds:
-            unlabelled = layout._replace(label="", writer="")
+        """A remark after several values makes no other kind. The plainest of its lines tells what a kind is."""
+        is_record = len(layout.numbers) > 1 and _has_values(layout)
+        key = layout._replace(prose=False, heads=False) if is_record else layout
+        if key not in self.kinds:
+            unlabelled = key._replace(label="", writer="")
             self._labels[unlabelled] += 1
-            layout = unlabelled if self._labels[unlabelled] > _MAX_LABELS else layout
+            if self._labels[unlabelled] > _MAX_LABELS:
+                key, layout = unlabelled, layout._replace(label="", writer="")
         # Generated text brings ever new kinds, so the last of the room is kept for lines with a counter or a loss.
         counted = layout.own or any(n.role is Role.COUNTER or is_core_measure(n.name) for n in layout.numbers)
-        if layout not in self.kinds and len(self.kinds) < (MAX_KINDS if counted else MAX_KINDS // 4):
-            self.kinds[layout] = Kind(layout, line, slots)
-        return self.kinds.get(layout)
+        if kind := self.kinds.get(key):
+            kind.layout = key._replace(
+                prose=layout.prose and kind.layout.prose, heads=layout.heads or kind.layout.heads
+            )
+        elif len(self.kinds) < (MAX_KINDS if counted else MAX_KINDS // 4):
+            self.kinds[key] = Kind(layout, line, slots)
+        return self.kinds.get(key)
 
     def _numbered_kind(self, template: _Template, line: str, parts: Sequence[str]) -> Kind | None:
         numbers = []
