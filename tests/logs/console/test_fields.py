@@ -3,7 +3,7 @@
 import pytest
 
 from tests.logs.console.parsing import parse_one
-from tests.logs.reading import curves
+from tests.logs.reading import curves, read_run
 
 EPOCHS = range(1, 26)
 
@@ -84,3 +84,8 @@ def test_a_document_that_is_named_as_a_log_is_one():
 def test_results_stay_at_the_end_after_a_line_that_quotes_an_epoch():
     run = parse_one(log_of("Epoch {n} loss @") + "Lowest RMSE: 0.5 (Epoch 4)\nTest MAE: 0.25\n")
     assert curves(run)["Test MAE"] == [(25, 0.25)]
+
+
+def test_a_table_of_scores_does_not_hide_the_training_above_it():
+    scores = "  precision  recall  support\n" + "".join(f"{n}  0.{n}1  0.{n}2  10\n" for n in range(6))
+    assert len(read_run("".join(log_of("Epoch {n} loss @").splitlines(True)[:5]) + scores).metrics["loss"]) == 5

@@ -11,6 +11,7 @@ from trainlog_export.files import HEAD_BYTES
 from trainlog_export.model import Run
 from trainlog_export.source import Reading
 
+from ..assemble.behaviour import ENOUGH_ROWS
 from ..dialects.frameworks import MONITOR, TABLE, WANDB_CSV
 from ..likeness import SAMPLE_RECORDS, dialect_of, is_allowed
 from .layout import find_layout, has_decimal_commas
@@ -20,12 +21,14 @@ from .several import SideBySide, WandbChart
 
 _COLOURED_NUMBER = re.compile(r"\x1b\[[\d;]++m\d")
 """A table with one was drawn on a console."""
+_RECORD = re.compile(r"(?i)(?:loss|acc|accuracy|reward)[:= ]++\d++\.\d.*+")
+"""Below several lines with one, a table only sums up what a training printed."""
 
 
 def table_parser(head: str, file_name: str, reading: Reading) -> Table | None:
     """None if the text is not a table. Raises `NoMetricsError` for a table that is not a log."""
     layout = is_allowed("table", reading) and not _COLOURED_NUMBER.search(head) and find_layout(head)
-    if not layout:
+    if not layout or len(_RECORD.findall(head, 0, layout.body_at)) >= ENOUGH_ROWS:
         return None
     rows = layout.rows(head[layout.body_at :])
     sample = rows[:SAMPLE_RECORDS]
