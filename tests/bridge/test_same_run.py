@@ -226,6 +226,14 @@ def test_a_copy_of_a_log_whose_stamps_have_no_year_keeps_its_dates(count):
     assert [(run.start, run.time) for run in read("mlruns")] == [(first.start, "recorded")]
 
 
+def test_a_renamed_run_of_two_rows_is_known_by_its_dates():
+    assert exported(run_folder("first", curve([1, 2]))) == ["created"]
+    Path("first").rename("second")
+    assert exported("second") == ["unchanged"]
+    shutil.rmtree("second")
+    assert exported(run_folder("third", curve([1, 2]), LAST_YEAR + 60)) == ["created"]
+
+
 def test_a_third_file_does_not_join_an_early_stop_to_the_training_that_went_on():
     full, stopped = curve(range(1, 41)), curve(range(1, 13))
     write("study/results/full.csv", csv(full)), write("study/results/early.csv", csv(stopped))

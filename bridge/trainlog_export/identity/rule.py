@@ -44,7 +44,7 @@ def why_same(
         return None
     if evidence.shared == "distinctive" and (reason := _by_distinctive_points(a, b, evidence, has_moved)):
         return reason
-    if evidence.shared == "not distinctive" and (reason := _by_common_points(a, b, evidence)):
+    if evidence.shared == "not distinctive" and (reason := _by_common_points(a, b, evidence, has_moved)):
         return reason
     if continues(a, b, evidence) or continues(b, a, evidence):
         return Reason.CONTINUATION
@@ -72,14 +72,19 @@ def _by_distinctive_points(
     return Reason.MOVED if has_moved() else None
 
 
-def _by_common_points(a: Fingerprint, b: Fingerprint, evidence: Evidence) -> Reason | None:
+def _by_common_points(
+    a: Fingerprint, b: Fingerprint, evidence: Evidence, has_moved: Callable[[], bool]
+) -> Reason | None:
     if evidence.params_differ:
         return None
     if share_place(a, b):
         return Reason.PLACE
     if _share_folder(a, b) and (evidence.identical or (evidence.measured and written_differently(a, b))):
         return Reason.FOLDER
-    return Reason.NAME if evidence.identical and share_name(a, b) else None
+    if evidence.identical and share_name(a, b):
+        return Reason.NAME
+    # Renaming a folder keeps the dates of its files.
+    return Reason.MOVED if evidence.identical and a.span == b.span and has_moved() else None
 
 
 def may_be_same(a: Fingerprint, b: Fingerprint, has_moved: Callable[[], bool] = lambda: False) -> bool:
