@@ -76,7 +76,7 @@ def _list_local(folder: Folder, root: Path | None) -> None:
                 with suppress(FileNotFoundError):
                     status = entry.stat()
                     folder.files[entry.name] = File(
-                        folder.path / entry.name, status.st_size, status.st_mtime, may_be_link=entry.is_symlink()
+                        Path(entry.path), status.st_size, status.st_mtime, may_be_link=entry.is_symlink()
                     )
             elif entry.is_symlink():
                 folder.reasons[entry.name] = "a link to a file that is not there; with git-annex or DVC, fetch it first"

@@ -183,9 +183,15 @@ class Options:
         return Target(self.dest, self.project, self.entity, self.offline)
 
     def reading(self) -> Reading:
-        shared = ("format", "step_key", "epoch_key", "time_key", "artifacts", "runs", "since", "encoding")
         return Reading(
-            **{name: getattr(self, name) for name in shared},
+            format=self.format,
+            step_key=self.step_key,
+            epoch_key=self.epoch_key,
+            time_key=self.time_key,
+            artifacts=self.artifacts,
+            runs=self.runs,
+            since=self.since,
+            encoding=self.encoding,
             timezone=self.zone,
             split=self.split,
             patterns=tuple(self.pattern),

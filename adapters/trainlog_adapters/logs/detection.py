@@ -94,7 +94,7 @@ def _may_hold_metrics(text: str, file_name: str, reading: Reading) -> bool:
     text = text.lower()
     if not (text.lstrip().startswith("{") or any(map(text.__contains__, string.digits))):
         return False
-    return names_a_log(file_name) or bool(_STEM.search(text)) or not _WORDS.isdisjoint(_WORD.findall(text))
+    return bool(_STEM.search(text)) or not _WORDS.isdisjoint(_WORD.findall(text)) or names_a_log(file_name)
 
 
 def _bare_values(head: str, file: File, reading: Reading) -> Parser | None:

@@ -26,7 +26,7 @@ _FILLER = re.compile(r"(?i)hist(?:ory)?|logs?|curves?|values|list|records?|data|
 _RATE_AS_A_SETTING = re.compile(r"(?i)lr[-_ ](?=\d+(?:\.\d|e-))")
 _WORD_BREAK = re.compile(r"[-_. ]+|(?<=[a-z]{2})(?=[A-Z][a-z])|(?<=[Ll]oss)(?=\d)")
 _LOG = re.compile(
-    r"(?i)hist(?!og)|curve|progress|(?<![a-z])(?:logs?|train(?:ing)?.?(?:stats|log))(?![a-z])|(?<![a-z])lr[-_=]?\d"
+    r"hist(?!og)|curve|progress|(?<![a-z])(?:logs?|train(?:ing)?.?(?:stats|log))(?![a-z])|(?<![a-z])lr[-_=]?\d"
 )
 _RESULTS = re.compile(r"(?i)metrics|^evaluations|(?<![a-z])results(?![a-z])")
 _WEIGHTS = re.compile(r"(?i)model|ckpt|checkpoint|weights|best|\d\.\d")
@@ -40,7 +40,8 @@ class MetricFile(NamedTuple):
 
 
 def ending(file_name: str) -> str:
-    return file_name[max(file_name.rfind("."), 0) :].lower() if "." in file_name[1:] else ""
+    dot = file_name.rfind(".")
+    return file_name[dot:].lower() if dot > 0 else ""
 
 
 def metric_file(file_name: str) -> MetricFile | None:
@@ -74,7 +75,7 @@ def group_of(file_name: str) -> str | None:
 
 def names_a_log(file_name: str) -> bool:
     """Whether the name speaks for curves, where the names in the file do not."""
-    return bool(_LOG.search(file_name) or metric_file(file_name))
+    return bool(_LOG.search(file_name.lower()) or metric_file(file_name))
 
 
 def may_be_history(file_name: str) -> bool:

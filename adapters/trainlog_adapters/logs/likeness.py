@@ -130,7 +130,7 @@ class _Sample:
         return set(map(str, self.values[name]))
 
     def numbers(self, name: str) -> Floats:
-        return np.array([parse_count(str(cell).replace(",", "")) for cell in self.values[name]], np.float64)
+        return _numbers(self.values[name])
 
     def rises(self, name: str) -> bool:
         return len(self.distinct(name)) >= ENOUGH_ROWS and rises_in_steps(self.numbers(name))
@@ -245,14 +245,18 @@ def _present(cells: Iterable[Any]) -> list[Any]:
 
 def _is_number(cell: Any) -> bool:
     if isinstance(cell, str):
-        return parse_number(cell.replace(",", "")) is not None
+        return cell.replace(".", "", 1).isdecimal() or parse_number(cell.replace(",", "")) is not None
     return isinstance(cell[0] if cell and isinstance(cell, list) else cell, int | float)
+
+
+def _numbers(cells: Sequence[Any]) -> Floats:
+    return np.array([parse_count(str(cell).replace(",", "")) for cell in cells], np.float64)
 
 
 def _counts(cells: Sequence[Any], repeats: bool) -> bool:
     """Whether these could be steps or epochs. One value throughout will do only if `repeats` says so."""
-    parsed = (parse_count(str(cell).replace(",", "")) for cell in cells)
-    values = np.array([value for value in parsed if value is not None and np.isfinite(value)])
+    values = _numbers(cells)
+    values = values[np.isfinite(values)]
     if 2 * len(values) <= len(cells):
         return False
     if values.min() == values.max():

@@ -53,13 +53,11 @@ def _claim_logs(folder: Folder) -> Iterator[File]:
             with suppress(OSError):  # a link to nothing
                 folder.files[name] = folder.take(name)
     for name, file in list(folder.files.items()):
-        if is_archive(file.name):
-            continue
         if name in companions and not folder.named:
             del folder.files[name]
         elif not folder.named and (reason := _why_not_searched(file)):
             folder.reasons.setdefault(name, reason)
-        else:
+        elif not is_archive(file.name):
             yield folder.take(name)
 
 

@@ -28,7 +28,9 @@ class Text:
     def __init__(self, stream: IO[bytes], encoding: str | None = None) -> None:
         self._start = stream.read(HEAD_BYTES)
         # A log with thousands of metrics has long lines, and it takes a few lines to tell a format.
-        while self._start.count(b"\n") < 3 and len(self._start) < _LONGEST_HEAD and (more := stream.read(PIECE_BYTES)):
+        while HEAD_BYTES <= len(self._start) < _LONGEST_HEAD and self._start.count(b"\n") < 3:
+            if not (more := stream.read(PIECE_BYTES)):
+                break
             self._start += more
         self._bookmark = Bookmark().after(self._start)
         # A job that writes on after its log was emptied leaves a hole of zeros before the text.

@@ -5,7 +5,7 @@ A `path` is a `pathlib.Path` or, for remote storage, a `upath.UPath`. Code that 
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -59,16 +59,15 @@ class File:
         """Its bytes as they are, compressed or not."""
         return self.path.open("rb")
 
-    @contextmanager
-    def open(self) -> Iterator[IO[bytes]]:
-        with self.open_stored() as stored:
-            if not self.compression:
-                yield stored
-                return
-            from .compression import decompressed
+    def open(self) -> AbstractContextManager[IO[bytes]]:
+        return self._decompressed(self.compression) if self.compression else self.open_stored()
 
-            with decompressed(stored, self.compression, self.size, self.warnings) as content:
-                yield content
+    @contextmanager
+    def _decompressed(self, compression: str) -> Iterator[IO[bytes]]:
+        from .compression import decompressed
+
+        with self.open_stored() as stored, decompressed(stored, compression, self.size, self.warnings) as content:
+            yield content
 
     def head(self, size: int = HEAD_BYTES) -> bytes:
         with self.open() as stream:

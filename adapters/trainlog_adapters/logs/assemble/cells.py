@@ -53,6 +53,8 @@ def long_form(names: Sequence[str]) -> dict[str, str]:
 
 def parse_count(text: str) -> float | None:
     """A step or an epoch, also as `10/438` or `Epoch 3`."""
+    if text.isdecimal():
+        return float(text)
     count = _COUNT.fullmatch(text.strip())
     return float(count[1]) if count else parse_number(text)
 
@@ -91,7 +93,7 @@ class Cells:
             elif role == "phase":
                 labels = self._labels(values, lambda text: text if EVALUATION.search(text) else "")
                 phases[rows] = np.where(phases[rows], phases[rows], labels)
-                columns |= self._as_label(name, rows[labels == 0], list(compress(values, labels == 0)))
+                columns |= self._as_label(name, rows[labels == 0], list(compress(values, (labels == 0).tolist())))
             elif role == "time":
                 columns[key] = self._read(rows, values, self._time, name)
                 if any(isinstance(value, str) and _DAY_AND_MONTH.match(value) for value in values):
@@ -136,13 +138,11 @@ class Cells:
         return role == "phase" or (role == "run" and runs == 1) or bool(playing(self.log.dialect.batch, [name]))
 
     def _as_label(self, name: str, rows: Ints, values: Sequence[Any]) -> dict[str, Column]:
-        few = (
-            all(isinstance(value, str) and len(value) < _LONGEST_LABEL for value in values)
-            and len(set(values)) <= _MAX_LABELS
-        )
-        if not few:
+        if not set(map(type, values)) <= {str} or len(texts := set(values)) > _MAX_LABELS:
             return {}
-        self._first_values[name].update(values)
+        if any(len(text) >= _LONGEST_LABEL for text in texts):
+            return {}
+        self._first_values[name] |= texts
         return {LABEL + name: Column(rows, self._labels(values, lambda text: text))}
 
     def _count_names(self, labels: Floats) -> None:
@@ -193,7 +193,8 @@ class Cells:
         return parse_date(text, self.log.reading.timezone, day_first or (date is not None and date[1] == "."))
 
     def _labels(self, values: Sequence[Any], spell: Callable[[str], str]) -> Floats:
-        texts = ["" if value is None else str(value) for value in values]
+        are_texts = set(map(type, values)) == {str}
+        texts = values if are_texts else ["" if value is None else str(value) for value in values]
         codes = {text: self.log.label(spell(text.strip())) for text in dict.fromkeys(texts)}
         return np.fromiter(map(codes.__getitem__, texts), np.float64, len(texts))
 

@@ -70,6 +70,8 @@ def can_serve(epochs: Floats, metrics: Iterable[Column]) -> bool:
     """Whether no metric has several values for one count. The odd epoch done again after a restart is fine."""
     if not are_whole(epochs):
         return False
+    if (epochs[1:] != epochs[:-1]).all():
+        return True
     passes = np.cumsum(np.diff(epochs, prepend=np.nan) != 0)  # the last epochs of two trainings are not the same one
     for rows, values in metrics:
         if len(rows) and passes[rows[0]] == passes[-1] > ENOUGH_ROWS:  # closing results

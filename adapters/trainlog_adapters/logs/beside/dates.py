@@ -11,7 +11,7 @@ from ..scalars import parse_date
 
 _HEAD_BYTES = 4096
 _MOMENT = re.compile(
-    r"(?<![\d.])(20\d\d)[-/]?(\d\d)[-/]?(\d\d)[-T_ ](\d\d)[-:]?(\d\d)[-:]?(\d\d)(?:\.\d+)?(Z|[-+]\d\d:\d\d)?(?!\d)"
+    r"(20(?<![\d.]20)\d\d)[-/]?(\d\d)[-/]?(\d\d)[-T_ ](\d\d)[-:]?(\d\d)[-:]?(\d\d)(?:\.\d+)?(Z|[-+]\d\d:\d\d)?(?!\d)"
 )
 _OF_ANOTHER_JOB = re.compile(r"(?i)resum|pretrain|load|init|base|data")
 _OF_THE_END = re.compile(r"(?i)(?<![a-z])(?:end|finish|complet)")

@@ -34,7 +34,9 @@ _OF_A_LOG = re.compile(rb"(?i)loss|reward|epoch|step|iter")
 
 
 def is_results(file: File) -> bool:
-    return file.name == WANDB_SUMMARY or (file.name in (*RESULTS, *GENERAL_RESULTS) and bool(_numbers(file)))
+    return file.name == WANDB_SUMMARY or (
+        (file.name in RESULTS or file.name in GENERAL_RESULTS) and bool(_numbers(file))
+    )
 
 
 def add_summary(run: Run, folder: Neighbours) -> None:
