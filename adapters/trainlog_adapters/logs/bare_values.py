@@ -1,6 +1,5 @@
 """Numbers with no names, in a file that is named after their metric: `val_loss.txt`, `rewards.npy`."""
 
-import re
 from collections import Counter
 from contextlib import suppress
 from pathlib import PurePosixPath
@@ -20,20 +19,21 @@ from .file_names import metric_file, names_a_log, names_metric
 from .grids import grid_of
 from .likeness import may_be_metrics
 from .parser import WholeText
+from .patterns import regex
 from .scalars import NUMBER
 from .table.layout import find_layout
 
 _BETWEEN = r"[\s,;%\[\]()\"\0]"
-_ONLY_NUMBERS = re.compile(rf"(?:{_BETWEEN}++|{NUMBER}(?={_BETWEEN}))*+")
-WRAPPER = re.compile(r"(?:np\.float\d\d|tensor|array)(?=\()|, (?:device|grad_fn|dtype)=[^,)]++")
-_HEADER = re.compile(r"\A[\s#\",;]*+([^\W\d](?: ?[\w/.-])*+) ?\"?[\r\n]")
-_FIRST_TWO_ROWS = re.compile(r"(?<![^\r\n])([\",]*+\d[^\r\n]*+)[\s,]++([^\r\n]++)")
-_NOTE = re.compile(r'[,;\t]"?[^\W\d]')
-_ROW_END = re.compile(r"[\])]\s*+,\s*+[\[(]")
-_NUMBER = re.compile(NUMBER)
-_LIST = re.compile(r"\s*+\[(?![^\n]*\][ \r]*\n\s*\[)")
+_ONLY_NUMBERS = regex(rf"(?:{_BETWEEN}++|{NUMBER}(?={_BETWEEN}))*+")
+WRAPPER = regex(r"(?:np\.float\d\d|tensor|array)(?=\()|, (?:device|grad_fn|dtype)=[^,)]++")
+_HEADER = regex(r"\A[\s#\",;]*+([^\W\d](?: ?[\w/.-])*+) ?\"?[\r\n]")
+_FIRST_TWO_ROWS = regex(r"(?<![^\r\n])([\",]*+\d[^\r\n]*+)[\s,]++([^\r\n]++)")
+_NOTE = regex(r'[,;\t]"?[^\W\d]')
+_ROW_END = regex(r"[\])]\s*+,\s*+[\[(]")
+_NUMBER = regex(NUMBER)
+_LIST = regex(r"\s*+\[(?![^\n]*\][ \r]*\n\s*\[)")
 """One list over any number of lines, as opposed to a list on each."""
-_TENSORBOARD_ROWS = re.compile(r"\s*+\[\s*+\[\s*+\d{9}")
+_TENSORBOARD_ROWS = regex(r"\s*+\[\s*+\[\s*+\d{9}")
 _SAMPLE = 8192
 
 

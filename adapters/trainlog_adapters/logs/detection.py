@@ -1,6 +1,5 @@
 """Chooses the parser for a file by the start of its text. A reader's code is loaded only once a file may need it."""
 
-import re
 import string
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from trainlog_export.writing import is_report
 from .dialect import names, plugin_dialects
 from .file_names import names_a_log
 from .parser import Parser
+from .patterns import regex
 from .words import MEASURES
 
 _STEMS = names(
@@ -20,9 +20,9 @@ _STEMS = names(
     "perplex entropy precision recall __min best_metric log_history t_start"
 )
 _WORDS = MEASURES | {"val", "valid", "eval", "lr", "trl", "tel", "top"}
-_WORD = re.compile(r"[fr][12]|[a-z]+")
-_STEM = re.compile("|".join(_STEMS) + r"|\A\s*+\[\s*+\[\s*+\d{9}")  # or the rows that TensorBoard downloads
-_WRAPPED_CONSOLE = re.compile(r'"(?:stream_name|message|msg|log)": ?"')
+_WORD = regex(r"[fr][12]|[a-z]+")
+_STEM = regex("|".join(_STEMS) + r"|\A\s*+\[\s*+\[\s*+\d{9}")  # or the rows that TensorBoard downloads
+_WRAPPED_CONSOLE = regex(r'"(?:stream_name|message|msg|log)": ?"')
 _NO_METRIC = (
     "no metric was found in it. If it is a log, describe its lines with --pattern, or name its format with --from."
 )

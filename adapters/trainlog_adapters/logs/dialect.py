@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from trainlog_export.model import LiveStyle, Run
 
+from .patterns import regex
 from .words import is_gauge, is_measure
 
 ENTRY_POINT_GROUP = "trainlog_export.dialects"
@@ -34,7 +35,7 @@ LABEL = "\0label "
 """In front of the name of another text field with few values, which may tell several curves apart."""
 
 
-COUNTING = re.compile(
+COUNTING = regex(
     r"(?i)(?<![a-z])(?:n|num|total|cur)?(?:epoch|(?:time)?step|iter(?:ation)?|itr|update|batch|episode|round|frame)"
     r"(?:e?s)?(?![a-z]|.?size)"
 )

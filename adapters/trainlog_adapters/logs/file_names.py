@@ -5,31 +5,33 @@ from typing import NamedTuple
 
 from trainlog_export.metric_names import VALIDATION_WORDS
 
-TENSORBOARD_NAME = re.compile(
+from .patterns import regex
+
+TENSORBOARD_NAME = regex(
     r"run[-_](?P<run>.*?)(?:_?(?P<phase>train|validation))?[-,]tag[-_](?P<tag>.+?)(?: ?\(\d+\))?\.(?:csv|json)"
 )
-PHASE = re.compile(rf"train(?:ing)?|{VALIDATION_WORDS}", re.IGNORECASE)
+PHASE = regex(rf"train(?:ing)?|{VALIDATION_WORDS}", re.IGNORECASE)
 
 SHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 ARRAYS = (".pkl", ".pickle", ".joblib", ".npy", ".npz", ".pt", ".pth")
 
-_ANY_MEASURE = re.compile(
+_ANY_MEASURE = regex(
     r"loss(?:es)?|accs?|accurac(?:y|ies)|rewards?|lrs?|ppl|perplexity|f1|auc|m?iou|dice"
     r"|mse|rmse|mae|psnr|ssim|bleu|wer|cer|precision|recall|costs?|err(?:or)?s?|returns?|scores?"
 )
-_MEASURE = re.compile(rf"(?i)(?:{PHASE.pattern})?(?:{_ANY_MEASURE.pattern})")
-_QUALIFIER = re.compile(
+_MEASURE = regex(rf"(?i)(?:{PHASE.pattern})?(?:{_ANY_MEASURE.pattern})")
+_QUALIFIER = regex(
     rf"(?i){PHASE.pattern}|[gd]|gen(?:erator)?|disc(?:riminator)?|actor|critic|policy|value|total|avg|mean|per"
     r"|epochs?|episodes?|batch|steps?|iter|top[15]"
 )
-_FILLER = re.compile(r"(?i)hist(?:ory)?|logs?|curves?|values|list|records?|data|array|all")
-_RATE_AS_A_SETTING = re.compile(r"(?i)lr[-_ ](?=\d+(?:\.\d|e-))")
-_WORD_BREAK = re.compile(r"[-_. ]+|(?<=[a-z]{2})(?=[A-Z][a-z])|(?<=[Ll]oss)(?=\d)")
-_LOG = re.compile(
+_FILLER = regex(r"(?i)hist(?:ory)?|logs?|curves?|values|list|records?|data|array|all")
+_RATE_AS_A_SETTING = regex(r"(?i)lr[-_ ](?=\d+(?:\.\d|e-))")
+_WORD_BREAK = regex(r"[-_. ]+|(?<=[a-z]{2})(?=[A-Z][a-z])|(?<=[Ll]oss)(?=\d)")
+_LOG = regex(
     r"hist(?!og)|curve|progress|(?<![a-z])(?:logs?|train(?:ing)?.?(?:stats|log))(?![a-z])|(?<![a-z])lr[-_=]?\d"
 )
-_RESULTS = re.compile(r"(?i)metrics|^evaluations|(?<![a-z])results(?![a-z])")
-_WEIGHTS = re.compile(r"(?i)model|ckpt|checkpoint|weights|best|\d\.\d")
+_RESULTS = regex(r"(?i)metrics|^evaluations|(?<![a-z])results(?![a-z])")
+_WEIGHTS = regex(r"(?i)model|ckpt|checkpoint|weights|best|\d\.\d")
 
 
 class MetricFile(NamedTuple):

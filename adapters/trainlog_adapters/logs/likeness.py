@@ -27,24 +27,25 @@ from .assemble.cells import ABSENT, Field, long_form, parse_count
 from .dialect import COUNTING, Dialect, may_count, plain, playing, plugin_dialects
 from .dialects.frameworks import DIALECTS
 from .file_names import metric_file, names_a_log, names_metric
+from .patterns import regex
 from .scalars import parse_number
 from .words import is_core_measure, is_measure
 
 SAMPLE_RECORDS = 200
 
-_METRIC = re.compile(
+_METRIC = regex(
     r"loss|accura|reward|perplex|learning.?rate|grad.?norm|entropy|fitness|precision|recall|损失|准确率"
     r"|(?<![a-z])(acc|lr|ppl|f1|auc|auroc|m?iou|dice|map|mse|rmse|mae|psnr|ssim|bleu|wer|cer|nll|elbo|kl|top.?[15]"
     r"|train|val|valid|eval|return)(?![a-z])",
     re.IGNORECASE,
 )
-_OF_A_TRAINING = re.compile(
+_OF_A_TRAINING = regex(
     r"(?i)loss|episode.?reward|^(?:train|val)[a-z\d_]*[_/ ](?:acc|l[12]$|r?mse|mae|auc)|^(?:lr|acc(?:uracy)?)$"
 )
-_TRAINING_LOSS = re.compile(r"(?i)(?:train(?:ing)?|val(?:id(?:ation)?)?|(?<![a-z])[gd]).?loss")
-_SWEPT = re.compile(r"(?i)batch.?size|weight.?decay|dropout|hidden|layers|(?:train|val|test).?size")
-_TRAINING_COUNTER = re.compile(r"epoch|iter|itr|global|train|update|timestep|^_?step$")
-_TARGET = re.compile(r"(?i)label|target|class|is_?fraud|feature_?\d+|(?:y.?)?(?:true|pred(?:icted|iction)?)")
+_TRAINING_LOSS = regex(r"(?i)(?:train(?:ing)?|val(?:id(?:ation)?)?|(?<![a-z])[gd]).?loss")
+_SWEPT = regex(r"(?i)batch.?size|weight.?decay|dropout|hidden|layers|(?:train|val|test).?size")
+_TRAINING_COUNTER = regex(r"epoch|iter|itr|global|train|update|timestep|^_?step$")
+_TARGET = regex(r"(?i)label|target|class|is_?fraud|feature_?\d+|(?:y.?)?(?:true|pred(?:icted|iction)?)")
 _ROWS_FOR_A_STEP = _FEW_SETTINGS = 8
 _LONG_TEXT = 200
 

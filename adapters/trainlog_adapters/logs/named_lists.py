@@ -10,14 +10,15 @@ from .file_names import metric_file
 from .json.document import runs_in
 from .likeness import may_be_metrics
 from .parser import WholeText
+from .patterns import regex
 from .scalars import NUMBER
 
 _MIN_VALUES = 5
 """Fewer are more likely a value for each class or model."""
 _AROUND = r"[\s,;{}\[\]()'\"\\]"
-_NUMBERING = re.compile(r"[,;\t]0(?:[,;\t]\d++)++(?=[\r\n])")
+_NUMBERING = regex(r"[,;\t]0(?:[,;\t]\d++)++(?=[\r\n])")
 """The header that pandas writes above a row for each metric."""
-_LIST = re.compile(
+_LIST = regex(
     rf"{_AROUND}*+(?P<name>[^\W\d][\w/.@-]*+(?: [^\W\d][\w/.@-]*+){{0,3}})\\?['\"]? *+[:=]?"
     rf"(?P<values>(?:{_AROUND}++{NUMBER}(?![\w.])){{{_MIN_VALUES},}}+)"
 )

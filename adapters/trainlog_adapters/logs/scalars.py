@@ -4,6 +4,8 @@ import re
 from datetime import MAXYEAR, datetime, timedelta, tzinfo
 from functools import lru_cache
 
+from .patterns import regex
+
 MAX_LENGTH = 400
 ZONES = {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "BRT": -3, "BST": 1, "CET": 1}
 ZONES |= {"CEST": 2, "EET": 2, "EEST": 3, "MSK": 3, "HKT": 8, "SGT": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11}
@@ -18,21 +20,21 @@ for _ in range(4):
     BRACKETED = rf"[(\[](?:[^()\[\]]++|{BRACKETED})*+[)\]]?"
 
 _GROUPED = r"[-+]?[1-9]\d{0,2}(?:[,' \u00a0\u202f]\d{3})++(?:\.\d++)?"
-_SPELLED = re.compile(rf"(?:(?P<grouped>{_GROUPED})|(?P<plain>{NUMBER})) ?%?")
+_SPELLED = regex(rf"(?:(?P<grouped>{_GROUPED})|(?P<plain>{NUMBER})) ?%?")
 # tensor(0.5, device='cuda:0'), DTensor(local_tensor=588.0, ...), np.float32(0.5), array([0.5]), tf.Tensor(0.5, ...)
-_WRAPPED = re.compile(
+_WRAPPED = regex(
     rf"(?:[A-Za-z_][\w.]*+\((?:\w++=)?){{1,3}}(?:\[++({NUMBER})\]++|({NUMBER}))(?:\)|, ?[A-Za-z_])"
     rf"|<tf\.Tensor: shape=\(\), dtype=\w++, numpy=({NUMBER})>|\[({NUMBER})\]$"
 )
-_CLOCK_FACE = re.compile(r"(?:(\d++)(?: days?,? |-|d ?))?(?:(\d++):)?(\d++):(\d\d?(?:[.,]\d++)?)")
-_TIME_OF_DAY = re.compile(r"(?<=\d):([0-5]\d)(?::([0-5]\d(?:[.,]\d++)?))?(?![\d:])")
+_CLOCK_FACE = regex(r"(?:(\d++)(?: days?,? |-|d ?))?(?:(\d++):)?(\d++):(\d\d?(?:[.,]\d++)?)")
+_TIME_OF_DAY = regex(r"(?<=\d):([0-5]\d)(?::([0-5]\d(?:[.,]\d++)?))?(?![\d:])")
 _UNITS = {"ms": 0.001, "milliseconds": 0.001, "us": 1e-6}
 _UNITS |= dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1)
 _UNITS |= dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60)
 _UNITS |= dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600)
 _UNITS |= dict.fromkeys(("d", "day", "days"), 86400)
-_AMOUNT = re.compile(rf"({_DIGITS}) ?([a-z]++)[,: ]*+")
-_AMOUNTS = re.compile(f"(?:{_AMOUNT.pattern})++")
+_AMOUNT = regex(rf"({_DIGITS}) ?([a-z]++)[,: ]*+")
+_AMOUNTS = regex(f"(?:{_AMOUNT.pattern})++")
 
 
 def parse_number(text: str) -> float | None:

@@ -2,7 +2,6 @@
 
 import codecs
 import json
-import re
 from collections.abc import Callable, Collection, Iterator
 from typing import IO
 
@@ -10,9 +9,11 @@ from trainlog_export.errors import NoMetricsError
 from trainlog_export.files import HEAD_BYTES
 from trainlog_export.growth import Bookmark
 
+from .patterns import regex
+
 PIECE_BYTES = 256 * 1024
 _LONGEST_HEAD = 32 * HEAD_BYTES
-_NOT_TEXT = re.compile(r"\0+|[\x01-\x06\x0e-\x1a\ufffd]")
+_NOT_TEXT = regex(r"\0+|[\x01-\x06\x0e-\x1a\ufffd]")
 
 
 def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:

@@ -18,6 +18,7 @@ from trainlog_export.secrets import without_secrets
 
 from ..dialect import KEY, LABEL, PHASE, RUN, VALUE, Dialect, plain, playing
 from ..file_names import PHASE as PHASE_WORD
+from ..patterns import regex
 from ..scalars import parse_date, parse_duration, parse_number
 from ..words import EVALUATION
 from .columns import Column
@@ -28,10 +29,10 @@ ABSENT = frozenset({"", "-", "--", "na", "n/a", "#n/a", "<na>", "null", "none", 
 _KEY_FIELDS = ("key", "tag", "metric", "metric_name", "name", "variable")
 _VALUE_FIELDS = ("value", "metric_value", "scalar")
 _DATE_FIELDS = ("timestamp", "date", "datetime", "time")
-_COUNT = re.compile(r"(?:[A-Za-z]++[ _:#-]*+)?\[?(\d++(?:\.\d++)?) ?(?:(?:/|of) ?\d++)?\]?")
-_DATE = re.compile(r"\s*+\d++([-/.])\d\d?\1\d")
-_DAY_AND_MONTH = re.compile(r"\s*+\d\d?([-/])\d\d?\1\d\d")
-_MARK = re.compile(r"(?i)\*|\(best\)")
+_COUNT = regex(r"(?:[A-Za-z]++[ _:#-]*+)?\[?(\d++(?:\.\d++)?) ?(?:(?:/|of) ?\d++)?\]?")
+_DATE = regex(r"\s*+\d++([-/.])\d\d?\1\d")
+_DAY_AND_MONTH = regex(r"\s*+\d\d?([-/])\d\d?\1\d\d")
+_MARK = regex(r"(?i)\*|\(best\)")
 """With which a report shows its best value."""
 _MAX_LABELS = _LONGEST_LABEL = 64
 _TRUTH = {"true": 1.0, "false": 0.0}

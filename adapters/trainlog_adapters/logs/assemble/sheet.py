@@ -12,10 +12,11 @@ from trainlog_export.model import Floats, Ints
 from trainlog_export.source import Reading
 
 from ..dialect import PHASE, Dialect, plain, playing
+from ..patterns import regex
 from ..words import EVALUATION
 from .columns import Column, Flags
 
-_TRAINING_PHASE = re.compile(r"(train(ing)?|fit)?", re.IGNORECASE)
+_TRAINING_PHASE = regex(r"(train(ing)?|fit)?", re.IGNORECASE)
 
 
 @dataclass

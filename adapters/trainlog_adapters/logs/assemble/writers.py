@@ -1,18 +1,17 @@
 """Keeps apart the records that several processes, clients or data sets give for one step."""
 
-import re
-
 import numpy as np
 
 from trainlog_export.model import Floats, Ints, Run
 
 from ..dialect import COUNTING, LABEL, Dialect
+from ..patterns import regex
 from .behaviour import are_whole, further_writers, takes_turns
 from .columns import Column, Flags, carried_on
 from .sheet import Sheet
 
 FURTHER_RANKS = "values of further ranks"
-_PROCESS = re.compile(r"(?i)(?<![a-z])(?:rank|gpu|device|worker|host(?:name)?|node|proc(?:ess)?|pid|replica)(?:.?id)?$")
+_PROCESS = regex(r"(?i)(?<![a-z])(?:rank|gpu|device|worker|host(?:name)?|node|proc(?:ess)?|pid|replica)(?:.?id)?$")
 _MAX_LABELS = 200
 
 

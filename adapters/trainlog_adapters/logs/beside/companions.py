@@ -1,19 +1,19 @@
 """Adds to a log's runs what the files beside it say: params, final results, a start and an ending."""
 
-import re
 from contextlib import suppress
 
 from trainlog_export.files import File
 from trainlog_export.model import Run
 from trainlog_export.source import Reading
 
+from ..patterns import regex
 from .dates import add_date
 from .endings import add_status, add_stopping_place
 from .neighbours import Neighbours
 from .results import add_results, add_summary
 from .settings import add_settings
 
-_INSIDE_A_RUN = re.compile(r"(?i)logs?|checkpoint[-_]\d+")
+_INSIDE_A_RUN = regex(r"(?i)logs?|checkpoint[-_]\d+")
 
 
 def add_companions(runs: list[Run], log: File, reading: Reading) -> None:

@@ -7,15 +7,16 @@ from datetime import datetime, tzinfo
 from trainlog_export.files import File
 from trainlog_export.model import Run
 
+from ..patterns import regex
 from ..scalars import parse_date
 
 _HEAD_BYTES = 4096
-_MOMENT = re.compile(
+_MOMENT = regex(
     r"(20(?<![\d.]20)\d\d)[-/]?(\d\d)[-/]?(\d\d)[-T_ ](\d\d)[-:]?(\d\d)[-:]?(\d\d)(?:\.\d+)?(Z|[-+]\d\d:\d\d)?(?!\d)"
 )
-_OF_ANOTHER_JOB = re.compile(r"(?i)resum|pretrain|load|init|base|data")
-_OF_THE_END = re.compile(r"(?i)(?<![a-z])(?:end|finish|complet)")
-_TRAINER_FOLDER = re.compile(r"runs[/\\]([A-Z][a-z]{2}\d\d_\d\d-\d\d-\d\d)_")
+_OF_ANOTHER_JOB = regex(r"(?i)resum|pretrain|load|init|base|data")
+_OF_THE_END = regex(r"(?i)(?<![a-z])(?:end|finish|complet)")
+_TRAINER_FOLDER = regex(r"runs[/\\]([A-Z][a-z]{2}\d\d_\d\d-\d\d-\d\d)_")
 _DAY = 86400
 _LONGEST_RUN = 30 * _DAY
 

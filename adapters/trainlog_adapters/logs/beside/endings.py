@@ -1,14 +1,13 @@
 """How a job ended, where its log does not say."""
 
-import re
-
 from trainlog_export.files import File
 from trainlog_export.model import STOPPED_TAG, Run
 
+from ..patterns import regex
 from .neighbours import Neighbours
 from .results import planned_steps
 
-_OUTPUT = re.compile(r"\.(?:out|log|o(\d+))$")
+_OUTPUT = regex(r"\.(?:out|log|o(\d+))$")
 _PLANNED_EPOCHS = ("epochs", "num_epochs", "n_epochs", "max_epochs")
 _TAIL_BYTES = 16 * 1024
 _SAME_MOMENT_SECONDS = 5

@@ -1,7 +1,6 @@
 """What else lies in a log's folder: files by name, and the logs of other jobs."""
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -14,13 +13,14 @@ from trainlog_export.listing import is_archive, why_never_a_log
 from trainlog_export.metric_names import VALIDATION_WORDS
 
 from ..file_names import group_of
+from ..patterns import regex
 from .names import RESULTS, SETTINGS
 
 _MANY_FILES = 200
 _HEADER_BYTES = 4096
-_PART_OF_A_JOB = re.compile(rf"(?i)(?<![a-z])(?:train(?:ing)?|{VALIDATION_WORDS}|(?:rank|gpu|worker|node)[-_]?\d+)")
-_NUMBER = re.compile(r"(\d+)")
-_NO_LOG = re.compile(r"\..*|.*tfevents.*|.*monitor\.csv|(?:tokenizer|vocab|merges|.*tokens|.*config|requirements).*")
+_PART_OF_A_JOB = regex(rf"(?i)(?<![a-z])(?:train(?:ing)?|{VALIDATION_WORDS}|(?:rank|gpu|worker|node)[-_]?\d+)")
+_NUMBER = regex(r"(\d+)")
+_NO_LOG = regex(r"\..*|.*tfevents.*|.*monitor\.csv|(?:tokenizer|vocab|merges|.*tokens|.*config|requirements).*")
 
 _large_folders: dict[Path, tuple[int, Neighbours]] = {}
 

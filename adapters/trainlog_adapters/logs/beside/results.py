@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -19,6 +18,7 @@ from trainlog_export.values import flatten
 from ..dialect import Dialect, playing
 from ..dialects import hugging_face
 from ..file_names import names_a_log
+from ..patterns import regex
 from ..scalars import parse_number
 from ..words import is_measure, phase_in, words_in
 from .names import GENERAL_RESULTS, RESULTS, WANDB_SUMMARY
@@ -29,8 +29,8 @@ _CLOSING = ("train_runtime", "train_steps_per_second", "train_samples_per_second
 """What the Trainer both logs and saves at the end. No two trainings have them in common."""
 _ROUNDING = 1e-3
 _MOST_BYTES = 64 * 1024
-_NUMBERED = re.compile(r"(?i)(?:^|/)(?:(?:epoch|step|iter|round)\w*?[-_ ]?)?\d+(?:/|$)")
-_OF_A_LOG = re.compile(rb"(?i)loss|reward|epoch|step|iter")
+_NUMBERED = regex(r"(?i)(?:^|/)(?:(?:epoch|step|iter|round)\w*?[-_ ]?)?\d+(?:/|$)")
+_OF_A_LOG = regex(rb"(?i)loss|reward|epoch|step|iter")
 
 
 def is_results(file: File) -> bool:

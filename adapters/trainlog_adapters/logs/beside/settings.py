@@ -1,7 +1,6 @@
 """The files beside a log that hold its hyperparameters."""
 
 import json
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ from trainlog_export.listing import LFS_POINTER, is_lfs_pointer
 from trainlog_export.model import Run
 from trainlog_export.values import flatten
 
+from ..patterns import regex
 from ..words import HYPERPARAMETER
 from .names import FRAMEWORK_SETTINGS, SETTINGS
 from .neighbours import Neighbours
@@ -19,7 +19,7 @@ from .neighbours import Neighbours
 MAX_BYTES = 4 * 2**20
 
 _UNDER = {"adapter_config.json": ("peft_config", "default"), "hyp.yaml": ("hyp",)}
-_NOT_ARGUMENTS = re.compile(r"_.*|distributed_state|deepspeed_plugin|hf_deepspeed_config")
+_NOT_ARGUMENTS = regex(r"_.*|distributed_state|deepspeed_plugin|hf_deepspeed_config")
 _COPYING_SECONDS = 3600
 """Files that were copied together may lie this far apart."""
 _SAME_COPY_SECONDS = 5

@@ -1,6 +1,5 @@
 """The JSON logs of MMEngine and of MMCV before it, and the names that their own hooks give in a tracker."""
 
-import re
 from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
@@ -10,10 +9,11 @@ from trainlog_export.files import File
 from trainlog_export.model import LiveStyle
 
 from ..dialect import BATCHES, Dialect, names
+from ..patterns import regex
 
 _TRACKERS = ("mlflow", "tensorboard", "wandb")
 _ON_BOTH = ("time", "data_time", "memory")
-_EPOCH_LENGTH = re.compile(rb"Epoch \[\d+\]\[\d+/(\d{1,12})\]")
+_EPOCH_LENGTH = regex(rb"Epoch \[\d+\]\[\d+/(\d{1,12})\]")
 _CONFIG_DUMP_BYTES = 2**20
 
 

@@ -11,6 +11,7 @@ from trainlog_export.model import Ints
 
 from ..assemble.cells import Field
 from ..dialect import BATCHES
+from ..patterns import regex
 from .stream import MAX_DEPTH, too_deep
 
 MAX_LIST = 32
@@ -18,14 +19,12 @@ MAX_LIST = 32
 
 WRAPPERS = frozenset({"metrics", "scalars", "logs", "log", "data", "values", "stats", "results", "payload"})
 _SETTINGS = frozenset({"config", "cfg", "args", "hparams", "hyperparameters", "hyperparams", "params", "settings"})
-_SETTING = re.compile(
-    r"batch.?size|epochs|max.?(steps|iters)|weight.?decay|optimi[sz]er|seed|config|model", re.IGNORECASE
-)
-_ONE_SETTING = re.compile(
+_SETTING = regex(r"batch.?size|epochs|max.?(steps|iters)|weight.?decay|optimi[sz]er|seed|config|model", re.IGNORECASE)
+_ONE_SETTING = regex(
     r"(?i)(?!best|final|last|total|\w*(?:run|trained|completed)$)\w*?(?:batch.?size|epochs|max.?(?:steps|iters)"
     r"|weight.?decay|optimi[sz]er|seed|model|model.?name|dataset|lr|learning.?rate|dropout)"
 )
-_PROGRESS = re.compile(r"(?i)(loss|acc|accuracy|reward)( |$)|(^| |/|global_)_?(step|epoch|iter|iteration)( |$)")
+_PROGRESS = regex(r"(?i)(loss|acc|accuracy|reward)( |$)|(^| |/|global_)_?(step|epoch|iter|iteration)( |$)")
 
 
 def settings_in(record: dict[str, Any]) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from ..dialects.frameworks import JSON_RECORDS
 from ..file_names import PHASE, names_metric
 from ..grids import grid_of
 from ..likeness import SAMPLE_RECORDS, may_be_metrics
+from ..patterns import regex
 from ..scalars import parse_number
 from ..words import EVALUATION, is_core_measure, is_measure
 from .fields import WRAPPERS, settings_in
@@ -26,12 +27,12 @@ Record = dict[str, Any]
 
 MAX_DEPTH = 3
 _COUNTERS = (*JSON_RECORDS.step, *JSON_RECORDS.epoch)
-_BY_CLASS = re.compile(r"(?i)(?<![a-z])(?:class(?:es)?|labels?|confusion|matrix|cm|folds?)(?![a-z])|id2")
-_MAY_BE_BY_CLASS = re.compile(r"(?i)^(?:(?:test|final|best).?)?(?:precision|recall|f1|iou|dice|auc|ap|score)s?$")
-_COUNTER = re.compile(r"(?i)(?:(?:\w+[_/ ])?(?P<role>step|iter|epoch)(?:ation)?s?(?:_list)?|x)")
-_KEY_WITH_COUNT = re.compile(r"(?i)(?:(?:step|iter|epoch|ep|round|episode)(?:ation)?[-_ ]?)?\d{1,15}(?:\.0)?")
+_BY_CLASS = regex(r"(?i)(?<![a-z])(?:class(?:es)?|labels?|confusion|matrix|cm|folds?)(?![a-z])|id2")
+_MAY_BE_BY_CLASS = regex(r"(?i)^(?:(?:test|final|best).?)?(?:precision|recall|f1|iou|dice|auc|ap|score)s?$")
+_COUNTER = regex(r"(?i)(?:(?:\w+[_/ ])?(?P<role>step|iter|epoch)(?:ation)?s?(?:_list)?|x)")
+_KEY_WITH_COUNT = regex(r"(?i)(?:(?:step|iter|epoch|ep|round|episode)(?:ation)?[-_ ]?)?\d{1,15}(?:\.0)?")
 _INDEX = "\0index"
-_WRAPPER = re.compile(r"(?i).*(?:history|metrics|curves?|results)")
+_WRAPPER = regex(r"(?i).*(?:history|metrics|curves?|results)")
 _VALUES, _TIMES = ("values", "value", "y"), ("timestamps", "timestamp", "wall_time", "wall_times", "times")
 
 

@@ -5,8 +5,9 @@ import re
 from trainlog_export.model import Run
 
 from ..parser import Parser
+from ..patterns import regex
 
-_PREFIXED = re.compile(r'^([^\s{\["][^\n{"]{0,39})\{ ?"', re.MULTILINE)
+_PREFIXED = regex(r'^([^\s{\["][^\n{"]{0,39})\{ ?"', re.MULTILINE)
 
 
 def line_prefix(head: str) -> str | None:

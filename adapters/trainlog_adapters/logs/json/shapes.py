@@ -12,6 +12,7 @@ from ..dialects.openmmlab import MMCV, with_epoch_length
 from ..file_names import names_a_log
 from ..likeness import SAMPLE_RECORDS, is_allowed, may_be_metrics
 from ..parser import Parser
+from ..patterns import regex
 from .document import JsonDocument, named_by_file
 from .history import first_records, is_history
 from .prefixed import Prefixed, line_prefix, without_prefix
@@ -19,11 +20,11 @@ from .records import JsonRecords, parser_for
 from .stream import JsonStream, invalid, whole_part
 from .trainer_state import state_parser
 
-_COMMENTS = re.compile(r"\A(?:\s*+(?:```|//|#).*+\n)++")
-_TITLE = re.compile(r"\A\s*+[^\s{\[][^\n{]*+\n(?=\s*+[{\[])")
-_ARRAY = re.compile(r"\s*+\[(?=\s*+[{\[\]])")
-_OBJECT = re.compile(r'\s*+\{\s*+["}]')
-_LINE_OF_JSON = re.compile(r'^\{ ?"', re.MULTILINE)
+_COMMENTS = regex(r"\A(?:\s*+(?:```|//|#).*+\n)++")
+_TITLE = regex(r"\A\s*+[^\s{\[][^\n{]*+\n(?=\s*+[{\[])")
+_ARRAY = regex(r"\s*+\[(?=\s*+[{\[\]])")
+_OBJECT = regex(r'\s*+\{\s*+["}]')
+_LINE_OF_JSON = regex(r'^\{ ?"', re.MULTILINE)
 _MANY_NAMES = 100
 _MANY_HISTORIES = 30
 

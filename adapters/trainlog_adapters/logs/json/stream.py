@@ -1,7 +1,6 @@
 """JSON values one after another, in lines or inside an array, from text that comes in pieces."""
 
 import json
-import re
 from typing import Any
 
 import numpy as np
@@ -10,15 +9,16 @@ from jiter import from_json
 from trainlog_export.errors import NoMetricsError, SourceError
 
 from ..parser import MAX_RECORD
+from ..patterns import regex
 
 MAX_DEPTH = 100
 MAX_DAMAGED = 10_000
 
-_BETWEEN = re.compile(r"[\s,\0]*+")
+_BETWEEN = regex(r"[\s,\0]*+")
 _GLUED_ON = r'(?<![:\[,\s])(?=\{")'
-_NEXT_OBJECT = re.compile(rf"(?:\n[ \t]*+|\}},\s*+)(?=\{{)|\}}\s*+(?=\])|{_GLUED_ON}")
-_NEXT_LINE = re.compile(rf"[\n\r](?=[{{\[])|\}}\r?\n\Z|{_GLUED_ON}")
-_RECORD_START = re.compile(r'(?:\[\s*+)?\{\s*+(?:["}]|\Z)')
+_NEXT_OBJECT = regex(rf"(?:\n[ \t]*+|\}},\s*+)(?=\{{)|\}}\s*+(?=\])|{_GLUED_ON}")
+_NEXT_LINE = regex(rf"[\n\r](?=[{{\[])|\}}\r?\n\Z|{_GLUED_ON}")
+_RECORD_START = regex(r'(?:\[\s*+)?\{\s*+(?:["}]|\Z)')
 _decode = json.JSONDecoder().raw_decode
 
 

@@ -1,7 +1,6 @@
 """The reader of the Hugging Face Trainer's `trainer_state.json`."""
 
 import json
-import re
 
 from trainlog_export.errors import NoMetricsError, SourceError
 from trainlog_export.model import Run
@@ -9,11 +8,12 @@ from trainlog_export.source import Reading
 
 from ..dialects.hugging_face import TRAINER_STATE, add_state
 from ..parser import CUT_OFF
+from ..patterns import regex
 from .records import JsonRecords
 from .stream import whole_part
 
-_HISTORY = re.compile(r'"log_history"\s*+:\s*+\[')
-_FIRST_FIELD = re.compile(r'\s*+\{\s++"best_(global_step|metric)": [^\n]*+\s++"best_m')
+_HISTORY = regex(r'"log_history"\s*+:\s*+\[')
+_FIRST_FIELD = regex(r'\s*+\{\s++"best_(global_step|metric)": [^\n]*+\s++"best_m')
 
 
 class TrainerState(JsonRecords):

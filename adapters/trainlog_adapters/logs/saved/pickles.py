@@ -3,7 +3,6 @@
 import io
 import math
 import pickletools
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -12,6 +11,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..patterns import regex
 from .containers import unzipped
 from .frames import pandas_part
 
@@ -19,7 +19,7 @@ MAX_DEPTH = 30
 MAX_VALUES = 200_000
 
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False}
-_PLAIN_DTYPE = re.compile(r"[<>|=](?:[iu][1248]|f[248]|b1)")
+_PLAIN_DTYPE = regex(r"[<>|=](?:[iu][1248]|f[248]|b1)")
 _STORAGES = {
     "FloatStorage": "<f4",
     "DoubleStorage": "<f8",

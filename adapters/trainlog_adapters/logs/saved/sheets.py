@@ -1,7 +1,6 @@
 """Spreadsheets: each sheet is read as the CSV that it would be saved as. No formula is worked out."""
 
 import io
-import re
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -15,11 +14,12 @@ from trainlog_export.source import Reading
 from ..detection import runs_in_text
 from ..file_names import names_metric
 from ..groups import of_parts
+from ..patterns import regex
 from ..table.shapes import as_csv
 from .containers import opened_zip, whole
 
 MAX_CELLS = 20_000_000
-_LAST_CELL = re.compile(rb'<dimension ref="[A-Z]+\d+:([A-Z]{1,3})(\d{1,9})"')
+_LAST_CELL = regex(rb'<dimension ref="[A-Z]+\d+:([A-Z]{1,3})(\d{1,9})"')
 
 
 def read_sheets(file: File, reading: Reading) -> list[Run]:

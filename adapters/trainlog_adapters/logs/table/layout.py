@@ -15,16 +15,17 @@ from trainlog_export.errors import SourceError
 from ..assemble.behaviour import rises_in_steps
 from ..assemble.cells import ABSENT, parse_count
 from ..dialect import Dialect, playing
+from ..patterns import regex
 
 _TITLE_LINES = 30
 _TITLE_CELLS = 4
 _ROWS_CHECKED = 5
 _RULE = ',;|" \t\r\n-+=:'
 """A line of only these is blank, or is drawn between rows."""
-_INDEX = re.compile(r"(unnamed: [\d.]+)?", re.IGNORECASE)
-_DECIMAL_COMMA = re.compile(r"[-+]?(?:\d{1,3}(?:[. \u00a0\u202f']\d{3})++|\d*+)(?:,\d++)?(?:[eE][-+]?\d++)? ?%?")
-_EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}%?")
-_DECIMAL_POINT = re.compile(r"[-+]?(?:\d*+\.\d++(?:[eE][-+]?\d++)?|[1-9]\d{0,2}(?:,\d{3})++(?:\.\d++)?) ?%?")
+_INDEX = regex(r"(unnamed: [\d.]+)?", re.IGNORECASE)
+_DECIMAL_COMMA = regex(r"[-+]?(?:\d{1,3}(?:[. \u00a0\u202f']\d{3})++|\d*+)(?:,\d++)?(?:[eE][-+]?\d++)? ?%?")
+_EITHER_WAY = regex(r"[-+]?[1-9]\d{0,2}[.,]\d{3}%?")
+_DECIMAL_POINT = regex(r"[-+]?(?:\d*+\.\d++(?:[eE][-+]?\d++)?|[1-9]\d{0,2}(?:,\d{3})++(?:\.\d++)?) ?%?")
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """The `monitor.csv` of stable-baselines3 and OpenAI Baselines: the reward, length and time of each episode."""
 
-import re
-
 import numpy as np
 
 from trainlog_export.model import Run
@@ -9,12 +7,13 @@ from trainlog_export.source import Reading
 
 from ..assemble.cells import Field
 from ..dialects.frameworks import MONITOR
+from ..patterns import regex
 from ..scalars import parse_number
 from .layout import Layout
 from .reader import Table
 
-_START = re.compile(r't_start"+: ?(\d+(?:\.\d+)?)')
-_ENVIRONMENT = re.compile(r'env_id"+: ?"+([^"]+)')
+_START = regex(r't_start"+: ?(\d+(?:\.\d+)?)')
+_ENVIRONMENT = regex(r'env_id"+: ?"+([^"]+)')
 
 
 class Monitor(Table):

@@ -1,6 +1,5 @@
 """The reader of tables: CSV and TSV, as programs write them and as spreadsheets save them."""
 
-import re
 from collections.abc import Iterator
 from itertools import zip_longest
 
@@ -15,10 +14,11 @@ from ..assemble.cells import ABSENT, Cells, Field, parse_count
 from ..assemble.log import Log
 from ..dialect import Dialect, playing
 from ..parser import CUT_OFF, MAX_RECORD, Parser
+from ..patterns import regex
 from .layout import Layout, is_header, names_of, with_decimal_point
 
-_INDEX = re.compile(r"\s*(?:\d+(?:\.0)?)?\s*")
-_CLOSING = re.compile(r"(?i)(?:\w+ )?(?:total|sum|average|avg|mean|best|max|min|std)\W*$")
+_INDEX = regex(r"\s*(?:\d+(?:\.0)?)?\s*")
+_CLOSING = regex(r"(?i)(?:\w+ )?(?:total|sum|average|avg|mean|best|max|min|std)\W*$")
 _LONGEST_CELL = 4096
 """Of those with line breaks in them."""
 

@@ -12,10 +12,11 @@ from ..assemble.cells import Cells, Field
 from ..assemble.log import Log
 from ..dialect import Dialect, playing
 from ..groups import of_parts
+from ..patterns import regex
 from .layout import Layout
 from .reader import Table
 
-_BAND = re.compile(r"__(MIN|MAX)$", re.IGNORECASE)
+_BAND = regex(r"__(MIN|MAX)$", re.IGNORECASE)
 
 
 class SideBySide(Table):

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -14,14 +13,15 @@ from trainlog_export.source import Reading
 from ..assemble.behaviour import ENOUGH_ROWS
 from ..dialects.frameworks import MONITOR, TABLE, WANDB_CSV
 from ..likeness import SAMPLE_RECORDS, dialect_of, is_allowed
+from ..patterns import regex
 from .layout import find_layout, has_decimal_commas
 from .monitor import Monitor
 from .reader import Table, counter_columns, fields_of
 from .several import SideBySide, WandbChart
 
-_COLOURED_NUMBER = re.compile(r"\x1b\[[\d;]++m\d")
+_COLOURED_NUMBER = regex(r"\x1b\[[\d;]++m\d")
 """A table with one was drawn on a console."""
-_RECORD = re.compile(r"(?i)(?:loss|acc|accuracy|reward)[:= ]++\d++\.\d.*+")
+_RECORD = regex(r"(?i)(?:loss|acc|accuracy|reward)[:= ]++\d++\.\d.*+")
 """Below several lines with one, a table only sums up what a training printed."""
 
 
