@@ -83,7 +83,6 @@ def may_be_metrics(fields: Iterable[str]) -> bool:
     return any(_METRIC.search(name) or _TRAINING_COUNTER.search(plain(name)) for name in fields)
 
 
-@np.errstate(all="ignore")
 def doubts_about(run: Run, file_name: str) -> Iterator[str]:
     """Where a run of a home-made table or history may not be what it seems."""
     measures = [name for name in run.metrics if _METRIC.search(name) or is_measure(name)]

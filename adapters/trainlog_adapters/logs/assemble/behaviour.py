@@ -103,6 +103,7 @@ def is_a_curve(values: Floats) -> bool:
     return bool(max(abs(trend), memory) > min(3 / np.sqrt(len(ranks)), 0.7))
 
 
+@np.errstate(all="ignore")
 def back_at_the_start(losses: Floats) -> Ints:
     """The places at which a loss that had come down repeats the course of its first points."""
     if len(losses) < 2 * _SETTLED + _REPLAYED:
