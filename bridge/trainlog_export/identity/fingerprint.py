@@ -181,6 +181,13 @@ def points_digest(metrics: Mapping[str, Series], counts: Mapping[str, int]) -> s
     return digest.hexdigest()[:32]
 
 
+def contains(run: Run, stored: Fingerprint) -> bool:
+    """Whether the run begins with all the points that the fingerprint was made from."""
+    if any(len(run.metrics.get(key, "")) < count for key, count in stored.counts.items()):
+        return False
+    return points_digest(run.metrics, stored.counts) == stored.digest
+
+
 def _probes(metrics: Mapping[str, Series]) -> dict[str, list[Probe]]:
     points = []
     for number, (key, (steps, index)) in enumerate(per_layout(metrics, _on_ladder).items()):

@@ -2,23 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from itertools import islice
 
-from .. import registry
 from ..copying import replace
 from ..errors import DestinationError
 from ..options import Options
-from ..results import failure
 from ..rules import Rules
 from ..sink import Sink
-from ..sync.undo import Ties
 from .batches import Problem, read_batch
 from .exporter import Exporter, with_retries
+from .in_worker import export_there, list_there, lost_share, packed
 from .kept_choices import with_kept_choices
 from .races import with_races_mended
-from .survey import Spool, Surveyed, pickled
+from .survey import Spool, Surveyed
 from .tasks import Task, tasks, with_own_names
 from .workers import Job, Workers
 
@@ -110,47 +108,13 @@ class Delivery:
         """They would be idle while the caller lists the destination and gathers tasks."""
         if self._sink and self._suited_jobs(surveyed) != 1:
             projects = {part.project for each in surveyed for part in each.parts or ()}
-            self._workers.meanwhile(partial(_list_there, self._options_there, projects))
+            self._workers.meanwhile(partial(list_there, self._options_there, projects))
 
     def _export_round(self, due: Sequence[Task], number: int) -> Iterator[Problem]:
         sink, exporter, workers = self._sink, self.exporter, self._workers
         options = self._options_there
-        there = partial(_export_there, options, exporter.ties, None if workers.is_cluster else number)
-        job = Job(partial(exporter.export, progress=workers.progress), there, _lost, self.loaded, _pickled)
+        there = partial(export_there, options, exporter.ties, None if workers.is_cluster else number)
+        job = Job(partial(exporter.export, progress=workers.progress), there, lost_share, self.loaded, packed)
         outcomes = workers.do(job, due, self._suited_jobs([member for task in due for member in task.members]))
         is_locked = not sink or options.dry_run or "://" not in sink.address.removeprefix("sqlite://")
         return outcomes if is_locked else with_races_mended(outcomes, due, exporter, self.loaded)
-
-
-_exporters: dict[int, Exporter] = {}
-
-
-def _exporter_there(options: Options, round: int | None) -> Exporter:
-    """A process of ours keeps its sink for a round. A cluster's call may be run again, so it starts afresh."""
-    if round in _exporters:
-        return _exporters[round]
-    exporter = Exporter(options, registry.open_sink(options.to, options.target) if options.to else None)
-    return exporter if round is None else _exporters.setdefault(round, exporter)
-
-
-def _list_there(options: Options, projects: Iterable[str | None]) -> None:
-    if catalog := _exporter_there(options, 0).catalog:
-        for own in projects:
-            catalog.project(options, own).listed()
-
-
-def _export_there(options: Options, ties: Ties, round: int | None, share: list[Task]) -> list[Problem]:
-    exporter = _exporter_there(options, round)
-    exporter.ties = ties
-    with closing(exporter.catalog.sink) if exporter.catalog and round is None else ExitStack():
-        return list(exporter.export(share))
-
-
-def _pickled(task: Task) -> Task:
-    return replace(task, members=[pickled(member) for member in task.members])
-
-
-def _lost(share: list[Task], error: Exception) -> list[Problem]:
-    lost = DestinationError(f"its worker failed ({error}); run the same command again")
-    entries = [member.batch.entries[0] for task in share for member in task.members]
-    return [failure(entry.name, entry.item.address, lost) for entry in entries]

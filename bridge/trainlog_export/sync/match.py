@@ -1,19 +1,16 @@
 """Finds the stored runs that a source is, by the rule of `identity`. Reads back only where digests cannot tell."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from .. import growth
 from ..adapt.adapted import Adapted, adapt
-from ..adapt.choices import shaped
 from ..adapt.limits import as_stored
 from ..assemble.draft import Draft
 from ..assemble.join import is_allowed
 from ..assemble.read import without_unfinished
 from ..copying import replace
 from ..errors import DestinationError, TransientError
-from ..files import HEAD_BYTES
 from ..identity.comparison import Aliases, Comparison, compare, is_distinctive, words_in
 from ..identity.continuation import begins_late
 from ..identity.evidence import (
@@ -26,18 +23,18 @@ from ..identity.evidence import (
     probes_agree,
     seconds_apart,
 )
-from ..identity.fingerprint import Fingerprint, fingerprint_of, points_digest
+from ..identity.fingerprint import Fingerprint, contains, fingerprint_of
 from ..identity.rule import Reason, likeliest, may_be_same, share_place, why_same
 from ..model import Run
-from ..options import CHOICES, DATING, DESCRIBING, READING, SHAPING, Options
+from ..options import READING
 from ..sink import Limits
 from . import format1
 from .catalog import Known, Project
+from .choices import IN_PLACE, changed_choices, options_for
 from .mark import Mark, details_digest
+from .same_file import has_only_grown, is_same_file, is_unchanged
 
 _MOST_READ_BACK = 32
-IN_PLACE = (*DESCRIBING, *SHAPING)
-"""The choices in which `options_for` may differ from the mark, which then has to be written again."""
 
 HasMoved = Callable[[Fingerprint, Fingerprint], bool]
 """Whether the place of a stored run (the second) no longer holds it, written as the source (the first) is."""
@@ -70,29 +67,6 @@ class Match:
     leftovers: tuple[Known, ...] = ()
 
 
-def options_for(draft: Draft, mark: Mark) -> Options:
-    """Those that make a source comparable with the stored run: its points shaped as they were, described as now."""
-    as_before = DATING if shapes_alike(draft, mark) else (*DATING, *SHAPING)
-    options = draft.options.without(as_before).keeping(mark.choices, CHOICES)
-    kept = {name: mark.choices[name] for name in options.unset if name in as_before and name in mark.choices}
-    return replace(options, **kept) if kept else options
-
-
-def shapes_alike(draft: Draft, mark: Mark) -> bool:
-    """Whether the options given now leave the stored points as they are, as excluding a metric that it lacks does."""
-    now = draft.options.keeping(mark.choices, SHAPING)
-    if not changed_choices(now, mark, SHAPING):
-        return True
-    if mark.has_more or not _contains(draft.run, mark.fingerprint):
-        return False
-
-    def shape(options: Options) -> object:
-        run, names = shaped(draft.run, options, options.to)
-        return names, run.points, run.summary.keys(), [each.key for each in run.media]
-
-    return shape(now) == shape(replace(now.without(SHAPING), unset=[]).keeping(mark.choices, SHAPING))
-
-
 def homes_of(draft: Draft, project: Project) -> frozenset[str]:
     """The ids of the stored runs that this very file may have gone into."""
     ours, own = draft.fingerprint, draft.fingerprint.leader
@@ -103,7 +77,7 @@ def homes_of(draft: Draft, project: Project) -> frozenset[str]:
             begins_alike = theirs.leader.family in format1.first_points(draft.run)
             return own.name == theirs.leader.name and begins_alike and is_named_after(known, draft)
         is_here = any((each.place, each.writing) == (own.place, own.writing) for each in theirs.origins if each.place)
-        return is_here and (_is_same_file(draft, known.mark) or bool(probes_agree(ours, theirs)))
+        return is_here and (is_same_file(draft, known.mark) or bool(probes_agree(ours, theirs)))
 
     return frozenset(
         known.stored.id for known in project.candidates(ours) if not known.stored.deleted and is_home(known)
@@ -122,10 +96,6 @@ def is_same_export(a: Known, b: Known) -> bool:
     is_alike = (ours.name, ours.writing, ours.number) == (theirs.name, theirs.writing, theirs.number)
     is_alike &= a.stored.name == b.stored.name
     return is_alike and all(each.mark.written and "join" not in each.mark.choices for each in (a, b))
-
-
-def changed_choices(options: Options, mark: Mark, kinds: Sequence[str]) -> list[str]:
-    return [name for name in kinds if options.choices.get(name) != mark.choices.get(name)]
 
 
 def compared(want: Run, aliases: Aliases, have: Run, coarse: bool, limits: Limits) -> Comparison:
@@ -194,7 +164,7 @@ class Matcher:
         for known in {each.stored.id: each for each in found}.values():
             theirs = known.mark.fingerprint
             may_be = theirs.ids or begins_late(ours.stretch) or ours.origins[1:] or ours.supplement
-            if may_be or any(each.family in firsts for each in theirs.origins) or _is_same_file(draft, known.mark):
+            if may_be or any(each.family in firsts for each in theirs.origins) or is_same_file(draft, known.mark):
                 # Once a source has been found to be that run, its place is known.
                 owner = next(iter(self.taken.get(known.stored.id, ())), draft)
                 yield replace(known, mark=replace(known.mark, fingerprint=format1.located(theirs, owner)))
@@ -207,7 +177,7 @@ class Matcher:
     def _by_digest(self, draft: Draft, known: Known) -> Match | None:
         ours, theirs, run = draft.fingerprint, known.mark.fingerprint, draft.run
         is_equal = ours.digest == theirs.digest
-        if not is_equal and (known.mark.has_more or not _contains(run, theirs)):
+        if not is_equal and (known.mark.has_more or not contains(run, theirs)):
             return None
         has_clocks = ours.clock is not None and theirs.clock is not None
         apart = seconds_apart(ours, theirs, (ours.clock or 0) - (theirs.clock or 0)) if has_clocks else None
@@ -222,9 +192,9 @@ class Matcher:
 
     def _by_points(self, draft: Draft, known: Known) -> Match | None:
         ours, mark = draft.fingerprint, known.mark
-        is_same_file = _is_same_file(draft, mark)
+        is_same = is_same_file(draft, mark)
         is_moved = partial(self.has_moved, ours, mark.fingerprint)
-        if not (is_same_file or may_be_same(ours, mark.fingerprint, is_moved)):
+        if not (is_same or may_be_same(ours, mark.fingerprint, is_moved)):
             return None
         try:
             side = side_by_side(draft, mark, self.read(self.project, known), self.project.sink.limits)
@@ -239,17 +209,17 @@ class Matcher:
         if not known.stored.complete and evidence.shared in ("none", "not distinctive"):
             # Its points may not have arrived, so the mark stands in for them.
             evidence = replace(from_fingerprints(ours, theirs), params_differ=evidence.params_differ)
-        has_only_grown = is_same_file and _has_only_grown(draft, mark)
-        match = Match(known, None, _contains(draft.run, theirs), side, is_same_file, has_only_grown)
+        has_grown = is_same and has_only_grown(draft, mark)
+        match = Match(known, None, contains(draft.run, theirs), side, is_same, has_grown)
         # The same bytes give another clock if the file's date gives their year, or in the release of format 1.
-        is_redated = not mark.written or (has_only_grown and _is_unchanged(draft, mark))
-        if is_same_file and match.contains and is_redated and evidence.shared == "disagree":
+        is_redated = not mark.written or (has_grown and is_unchanged(draft, mark))
+        if is_same and match.contains and is_redated and evidence.shared == "disagree":
             evidence = replace(evidence, shared="distinctive")
         is_unlike = evidence.shared in ("none", "disagree") and not evidence.params_differ
         # The release of format 1 had other readers.
         is_released = not (mark.written or match.contains) and ours.leader.number == theirs.leader.number
-        is_reread = is_same_file and (
-            changed_choices(draft.options, mark, READING) or (is_unlike and (is_released or has_only_grown))
+        is_reread = is_same and (
+            changed_choices(draft.options, mark, READING) or (is_unlike and (is_released or has_grown))
         )
         return self._judged(draft, match, evidence) or (match if is_reread else None)
 
@@ -277,7 +247,7 @@ class Matcher:
         if match.side or known.stored.deleted or is_current:
             return match
         side = side_by_side(draft, mark, self.read(self.project, known), self.project.sink.limits)
-        return replace(match, side=side, is_same_file=_is_same_file(draft, mark))
+        return replace(match, side=side, is_same_file=is_same_file(draft, mark))
 
 
 def _is_at_home(draft: Draft, match: Match) -> bool:
@@ -290,21 +260,6 @@ def _is_at_home(draft: Draft, match: Match) -> bool:
     return is_all_there and is_whole and not changed_choices(draft.options, known.mark, READING)
 
 
-def _is_same_file(draft: Draft, mark: Mark) -> bool:
-    """Whether the source's file is the one that was exported, by its name and its first bytes."""
-    files, ours, theirs = draft.entries[0].item.files, draft.fingerprint, mark.fingerprint
-    if not (mark.opening and files and (ours.leader.name == theirs.leader.name or share_place(ours, theirs))):
-        return False
-    is_shorter = growth.size_in(mark.opening) < growth.size_in(draft.opening)
-    return mark.opening == draft.opening or (is_shorter and growth.begins_as(files[0], mark.opening))
-
-
-def _contains(run: Run, stored: Fingerprint) -> bool:
-    if any(len(run.metrics.get(key, "")) < count for key, count in stored.counts.items()):
-        return False
-    return points_digest(run.metrics, stored.counts) == stored.digest
-
-
 def _with_stretch(fingerprint: Fingerprint, draft: Draft, side: Side) -> Fingerprint:
     """A mark of format 1 does not say which steps it covers, but the stored run does."""
     own_names = {side.comparison.name_of(name): key for key, name in side.adapted.metric_names.items()}
@@ -312,24 +267,6 @@ def _with_stretch(fingerprint: Fingerprint, draft: Draft, side: Side) -> Fingerp
     return replace(
         fingerprint, stretch=fingerprint_of(Run(metrics, step_from=draft.run.step_from), (), (), None).stretch
     )
-
-
-def _has_only_grown(draft: Draft, mark: Mark) -> bool:
-    """For the same file."""
-    ours, theirs = draft.fingerprint.leader, mark.fingerprint.leader
-    # It gives fewer points only if it is now cut into several trainings, or an earlier release read it wrongly.
-    is_no_smaller = sum(mark.fingerprint.counts.values()) <= draft.run.points
-    is_no_smaller |= draft.trainings > 1 or _is_unchanged(draft, mark)
-    if mark.has_more or not is_no_smaller or (ours.name, ours.number) != (theirs.name, theirs.number):
-        return False
-    if not mark.written:  # format 1 has no ending
-        return growth.size_in(mark.opening) < HEAD_BYTES and bool(draft.ending)
-    file, size = draft.entries[0].item.files[0], growth.size_in(mark.ending)
-    return bool(size) and growth.ending(file, mark.opening, size) == mark.ending
-
-
-def _is_unchanged(draft: Draft, mark: Mark) -> bool:
-    return draft.opening == mark.opening and mark.ending in (draft.ending, "")
 
 
 def _shared(match: Match) -> int:

@@ -18,10 +18,11 @@ from ..options import DATING, DESCRIBING, READING, SHAPING, Options, flag, shown
 from ..results import Action
 from ..sink import Limits
 from .catalog import Known, copy_name
+from .choices import IN_PLACE, changed_choices, options_for, shapes_alike
 from .description import digest_of, digests_of, fields_of, redescribed
 from .extension import Extension, extension, has_all_points
 from .mark import Mark, details_digest, key_of, times_checksum
-from .match import IN_PLACE, Match, changed_choices, is_same_export, options_for, shapes_alike, side_by_side
+from .match import Match, is_same_export, side_by_side
 
 
 @dataclass(frozen=True)
