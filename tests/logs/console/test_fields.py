@@ -89,3 +89,9 @@ def test_results_stay_at_the_end_after_a_line_that_quotes_an_epoch():
 def test_a_table_of_scores_does_not_hide_the_training_above_it():
     scores = "  precision  recall  support\n" + "".join(f"{n}  0.{n}1  0.{n}2  10\n" for n in range(6))
     assert len(read_run("".join(log_of("Epoch {n} loss @").splitlines(True)[:5]) + scores).metrics["loss"]) == 5
+
+
+def test_a_log_that_begins_inside_a_box_has_its_names():
+    box = "| rollout/ | |\n|  ep_rew_mean | @ |\n| time/ | |\n|  total_timesteps | {n} |\n|  fps | @ |\n--------"
+    found = curves(parse_one(log_of(box).partition("\n")[2]))
+    assert found["rollout/ep_rew_mean"] == [(n, value(n, 0)) for n in EPOCHS]

@@ -1,8 +1,9 @@
 """Checks on the curves that were read. They hold for any log, and say where a run may not be what it seems."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import numpy as np
 
@@ -10,25 +11,24 @@ from trainlog_export.metric_names import is_loss
 from trainlog_export.model import Ints, Run, Series
 
 from ...assemble.behaviour import ENOUGH_ROWS, back_at_the_start
-from ...assemble.columns import Flags
 from ...words import is_measure
 
 _POINTS_FOR_A_PATTERN = 16
 _LONG_CURVE = 10
 _MANY_RUNS = 5
+_OF_A_RESUME = re.compile(r"(?i)resum|restor|continu|load(?:ing|ed) (?:from )?(?:checkpoint|ckpt|weights)").search
 _NUMBERED = re.compile(r"(?<![_\d])\d\d").search
 
 
-def about_run(run: Run, lines: Ints, banners: Ints, resumes: Ints) -> list[str]:
-    """Takes the lines of the run's records, of the log's banners, and those that speak of resuming."""
+def about_run(run: Run, lines: Ints, banners: Ints, notes: list[tuple[int, str]]) -> list[str]:
+    """Takes the lines of the run's records and of the log's banners, and the log's other text."""
     measures = {name: series for name, series in run.metrics.items() if is_measure(name)}
     if not measures:
         return []
     name = max(measures, key=lambda name: len(measures[name]))
     main = measures[name]
     longest = max(main, *run.metrics.values(), key=lambda series: len(series) * (1 + (series is main)))
-    restarted, resumed = (np.diff(np.searchsorted(each, lines[longest.record])) > 0 for each in (banners, resumes))
-    doubts = list(_about_steps(longest.step, restarted, resumed))
+    doubts = list(islice(_about_steps(longest.step, lines[longest.record], banners, notes), 1))
     if run.step_from == "record number" and is_loss(name):
         doubts += [
             f"at record {main.step[at]:,}, {name!r} is back where it began, and no counter tells why. "
@@ -39,14 +39,16 @@ def about_run(run: Run, lines: Ints, banners: Ints, resumes: Ints) -> list[str]:
     return doubts + list(_about_names(run.metrics, long))[:1]
 
 
-def _about_steps(steps: Ints, restarted: Flags, resumed: Flags) -> Iterator[str]:
-    moves = np.diff(steps)
+def _about_steps(steps: Ints, lines: Ints, banners: Ints, notes: list[tuple[int, str]]) -> Iterator[str]:
+    moves, restarted = np.diff(steps), np.diff(np.searchsorted(banners, lines)) > 0
     is_odd = (moves < 0) | (restarted & (moves > 5 * np.median(np.append(moves[moves > 0], 1))))
-    for at in np.flatnonzero(is_odd & ~resumed & (steps[1:] > steps[0]))[:1]:
-        yield (
-            f"step {steps[at]:,} is followed by {steps[at + 1]:,}, which was taken for a resume. If another training "
-            f"begins there, {'give --split' if moves[at] < 0 else 'cut the file in two'}."
-        )
+    for at in np.flatnonzero(is_odd & (steps[1:] > steps[0])):
+        between = notes[bisect_left(notes, (lines[at],)) : bisect_left(notes, (lines[at + 1],))]
+        if not any(_OF_A_RESUME(line) for _, line in between):
+            yield (
+                f"step {steps[at]:,} is followed by {steps[at + 1]:,}, which was taken for a resume. If another "
+                f"training begins there, {'give --split' if moves[at] < 0 else 'cut the file in two'}."
+            )
 
 
 def _about_names(metrics: dict[str, Series], curves: dict[str, Series]) -> Iterator[str]:

@@ -38,6 +38,7 @@ def metrics_of(records: list[Group], position: Track, has_epochs: bool) -> dict[
         places = position.at(group.lines)
         for name, index in group.values.items():
             by_name[name].append(Part(group, index, places))
+    _restore_sections(by_name, min(records, key=lambda group: group.lines[0]))
     metrics: dict[str, list[Part]] = defaultdict(list)
     for name, (first, *others) in by_name.items():
         names = [_name_beside(first, part, name, has_epochs) for part in others]
@@ -52,6 +53,15 @@ def metrics_of(records: list[Group], position: Track, has_epochs: bool) -> dict[
             else:
                 metrics[own_name if new == name else new].append(part)
     return metrics
+
+
+def _restore_sections(by_name: dict[str, list[Part]], first: Group) -> None:
+    """The tail of a log may begin inside a box, below the `rollout/` that its first names lack."""
+    if not first.layout.own or len(first) > 1 or not any("/" in name for name in first.values):
+        return
+    for name in (name for name in first.values if "/" not in name and len(by_name[name]) == 1):
+        if len(whole := [other for other in by_name if other.partition("/")[2] == name]) == 1:
+            by_name[whole[0]][:0] = by_name.pop(name)
 
 
 def _name_beside(first: Part, part: Part, name: str, has_epochs: bool) -> str | None:

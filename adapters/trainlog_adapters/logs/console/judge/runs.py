@@ -5,7 +5,6 @@ the training, and `launches` cuts it. In each launch: `records` and `phases` cho
 `bars` gives them steps, `table` makes the run, and `preamble` describes it. Last, `unread` lists what is left.
 """
 
-import re
 from bisect import bisect_left
 from dataclasses import dataclass
 
@@ -33,9 +32,6 @@ from .roles import numbers_of, with_counters_shared, with_roles
 from .table import Launch, run_of
 
 _END = 2**62
-_OF_A_RESUME = re.compile(
-    "resum|restor|continu|loading (?:from )?(?:checkpoint|ckpt|weights)|loaded (?:from )?(?:checkpoint|ckpt|weights)"
-).search
 
 
 @dataclass(frozen=True)
@@ -67,7 +63,6 @@ def runs_of(scan: Scan) -> list[Run]:
     groups = labels.apart(with_counters_shared([with_roles(numbers, scan.dialect, scan.reading) for numbers in kinds]))
     groups = with_epochs_named(progress.without_talk(progress.without_settings(_in_dialect(groups, scan.templates))))
     launches, restarts = _launches(groups, scan)
-    resumes = np.array([at for at, line in scan.events.notes if _OF_A_RESUME(line.lower())], np.int64)
     calendar = scan.templates.clock.calendar()
     edges = [-1, *(line for launch in launches for line in (launch.lines[0], launch.lines[-1])), _END]
     runs, settings = [], set[int]()
@@ -75,7 +70,9 @@ def runs_of(scan: Scan) -> list[Run]:
         if run := run_of(launch, calendar, scan.reading, scan.open_end):
             settings |= _add_preamble(run, launch, after, scan)
             _add_ending(run, launch, before, scan)
-            run.warnings += doubts.about_run(run, launch.lines, restarts, resumes) if scan.reading.split is None else ()
+            run.warnings += (
+                doubts.about_run(run, launch.lines, restarts, scan.events.notes) if scan.reading.split is None else ()
+            )
             runs.append(run)
     if runs:
         runs[0].warnings += doubts.about_cuts(runs)

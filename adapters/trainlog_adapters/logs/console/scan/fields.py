@@ -31,7 +31,7 @@ _ASIDE = pattern(r"\s*(?:\(\s*(?i:(?:avg|ave|mean|average)\W*)?(#)[^()a-y:=]{0,1
 _REST_OF_LIST = pattern(r"(?:,?\s*+#){1,31}+\s*+[\])]")
 _NAMELESS_LIST = pattern(r",\s*#\s*(?:[,\])]|$)| +# +#|%? *-*(?:->|→) *#")
 _NAME_AFTER = re.compile(r" ([A-Za-z][A-Za-z_/]*+(?: [A-Za-z_]++)?)\s*+(?=[,|;]|$)")
-_MORE_PARTS = pattern(r"(?:%?\s*/\s*#)++(?!%?\s*\(\s*#\s*%)")
+_MORE_PARTS = pattern(r"(?:%?\s*/\s*#){1,31}+(?!%?\s*\(\s*#\s*%)")
 _GLUED_FIELD = pattern(r"[A-Za-z][A-Za-z_ ]{2,30}[:=] ?#|(?:th|st|nd|rd) ")
 _SHARE = pattern(r"\s*\(\s*(#)\s*%\)")
 
