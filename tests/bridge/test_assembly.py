@@ -19,6 +19,11 @@ def test_going_back_to_the_first_step_starts_a_run_and_part_of_the_way_is_a_resu
     assert len(steps_by_run(records, split=False)) == 1
 
 
+def test_going_back_to_before_the_second_record_starts_a_run():
+    episodes = [111, 250, 402, 530], [218, 373, 505]
+    assert steps_by_run(curve(episodes[0]) + curve(episodes[1], 2)) == list(episodes)
+
+
 def test_going_back_with_another_interval_or_other_keys_starts_a_run():
     assert len(steps_by_run(curve([10, 20, 30, 40]) + curve([25, 50, 75], 2))) == 2
     assert len(steps_by_run(curve([10, 20, 30, 40]) + curve([20, 30, 40], 2, reward=1))) == 2

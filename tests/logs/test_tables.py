@@ -265,3 +265,14 @@ def test_each_column_is_a_metric_or_a_param_or_is_named(names):
 def test_a_value_that_is_marked_as_the_best():
     run = read_run("| Epoch | Loss |\n|---|---|\n| 1 | 0.5 |\n| 2 | **0.25** (Best) |\n")
     assert curves(run)["Loss"] == [(1, 0.5), (2, 0.25)]
+
+
+def test_a_row_for_each_score_is_no_log():
+    with pytest.raises(NoMetricsError):
+        read_runs("Metric,Value\nTraining Loss,0.11\nValidation Accuracy,0.81\nTest Accuracy,0.85\n", "metrics.csv")
+
+
+def test_the_length_of_each_episode_does_not_make_a_long_history_a_list_of_results():
+    rows = "".join(f"{1 / (n + 2):.4f},{n * n / 7:.2f},{200 + n * 37 % 90}\n" for n in range(40))
+    run = read_run("actor_loss,episode_reward,steps\n" + rows, "history.csv")
+    assert (run.metrics["actor_loss"].step.tolist(), len(run.metrics["steps"])) == (list(range(1, 41)), 40)

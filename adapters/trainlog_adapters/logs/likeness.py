@@ -190,11 +190,15 @@ def _is_a_bare_history(sample: _Sample, file_name: str) -> bool:
     if (sample.count < 2 and "history" not in file_name.lower()) or any(map(_TARGET.fullmatch, sample.rest)):
         return False
     # A counter that does not count, or a text that keeps changing, belongs to a list of results.
-    if any(are_whole(sample.numbers(name)) and len(sample.distinct(name)) > 1 for name in sample.idle):
+    is_long = sample.count > _FEW_SETTINGS * ENOUGH_ROWS and sample.has_loss  # there, `steps` is an episode's length
+    idle = [name for name in sample.idle if not (is_long and plain(name) == "steps")]
+    if any(are_whole(sample.numbers(name)) and len(sample.distinct(name)) > 1 for name in idle):
         return False
     if any(len(sample.distinct(name)) > 1 + (sample.count > _FEW_SETTINGS) for name in sample.texts):
         return False
     if any(len(sample.distinct(name)) > max(sample.count / ENOUGH_ROWS, 1) for name in sample.labels):
+        return False
+    if any(len(sample.distinct(name)) == sample.count for name in sample.keys):  # a row for each score
         return False
     numeric = [name for name in sample.numeric if name in sample.metrics or len(sample.distinct(name)) > 1]
     first = [name for name in numeric[:1] if may_count(name, 0) and sample.rises(name)]

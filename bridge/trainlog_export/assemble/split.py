@@ -78,13 +78,19 @@ def _cuts(metrics: dict[str, Series], at_every_return: bool) -> list[int]:
         returns = np.union1d(returns, at_start[training.value[at_start] != training.value[at_start - 1]])
     edges = np.concatenate([[0], returns, [len(steps)]])
     other_keys = _keys_change(metrics, records, edges)
-    cuts, first_step = [], steps[0]
+    # Episodes end at any step, so a new training need not come back to the very first one.
+    cuts, second_step = [], _second_step(steps)
     for leg, (before, at, after) in enumerate(zip(edges, edges[1:], edges[2:], strict=False)):
         intervals = {_interval(steps[before:at]), _interval(steps[at:after])} - {None}
-        if at_every_return or steps[at] <= first_step or other_keys[leg] or len(intervals) > 1:
+        if at_every_return or steps[at] < second_step or other_keys[leg] or len(intervals) > 1:
             cuts.append(_opening_record(metrics, records[at - 1], records[at], steps[at]))
-            first_step = steps[at]
+            second_step = _second_step(steps[at:])
     return sorted(set(cuts) - {0})
+
+
+def _second_step(steps: Ints) -> int:
+    """The earliest step at which a resume could log its first record."""
+    return max(int(steps[:2].max()), int(steps[0]) + 1)
 
 
 def _training_series(metrics: dict[str, Series]) -> Series | None:

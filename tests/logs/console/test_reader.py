@@ -254,3 +254,33 @@ def test_a_validation_loss_near_the_trainings_is_no_repeat():
         f"Epoch {n} loss: 0.5{n:03}\n" + f"val loss: 0.5{n:03}1\n" * (n in (1, 2, 4, 9)) for n in range(1, 10)
     )
     assert len(parse_one(text).metrics["val loss"]) == 4
+
+
+def test_a_box_may_have_numbers_and_signs_in_its_names():
+    box = "-----\n| % time exploring | {0} |\n| episodes | {1} |\n| mean 100 episode reward | {2} |\n-----\n"
+    run = parse_one("".join(box.format(90 - n * n, 100 * n, n * n + 0.5) for n in range(1, 6)))
+    assert run.metrics["mean 100 episode reward"].value.tolist() == [1.5, 4.5, 9.5, 16.5, 25.5]
+    assert run.metrics["% time exploring"].value.tolist() == [89, 86, 81, 74, 65]
+
+
+def test_a_rate_for_this_epoch_is_no_epoch():
+    run = parse_one(epochs(4, "Learning rate for this epoch: 0.00{n}\nEpoch {n} loss: 0.{n}5\n"))
+    assert run.metrics["Learning rate for this epoch"].value.tolist() == [0.001, 0.002, 0.003, 0.004]
+    assert run.metrics["loss"].step.tolist() == [1, 2, 3, 4]
+
+
+def test_two_counters_without_telling_names_are_epoch_and_step():
+    rows = (f"{max(n - 1, 0):3}  {20 * n:6}  {70 / (n + 1):8.2f}  {n / 10:6.2f}\n" for n in range(8))
+    run = parse_one("E    #       LOSS NER  SCORE\n" + "".join(rows))
+    assert run.metrics["LOSS NER"].step.tolist() == list(range(0, 160, 20))
+    assert run.metrics["epoch"].value.tolist() == [0, 0, 1, 2, 3, 4, 5, 6]
+
+
+def test_a_validation_that_prints_as_the_training_does_is_told_by_its_total():
+    def one(n):
+        training = "".join(f"step {at}/30 - loss: {1 / (n + at / 30):.3f}\n" for at in (10, 20, 30))
+        return f"Epoch {n}/3\n{training}Eval begin...\nstep 4/8 - loss: 0.9\nstep 8/8 - loss: 0.{n}\n"
+
+    run = parse_one("".join(map(one, (1, 2, 3))))
+    assert run.metrics["loss"].step.tolist() == list(range(10, 100, 10))
+    assert curves(run)["val/loss"] == [(30, 0.1), (60, 0.2), (90, 0.3)]

@@ -7,7 +7,7 @@ from itertools import islice, pairwise
 
 import numpy as np
 
-from trainlog_export.metric_names import is_loss
+from trainlog_export.metric_names import is_loss, is_schedule
 from trainlog_export.model import Ints, Run, Series
 
 from ...assemble.behaviour import ENOUGH_ROWS, back_at_the_start
@@ -23,6 +23,7 @@ _NUMBERED = re.compile(r"(?<![_\d])\d\d").search
 def about_run(run: Run, lines: Ints, banners: Ints, notes: list[tuple[int, str]]) -> list[str]:
     """Takes the lines of the run's records and of the log's banners, and the log's other text."""
     measures = {name: series for name, series in run.metrics.items() if is_measure(name)}
+    measures = measures or {name: series for name, series in run.metrics.items() if not is_schedule(name)}
     if not measures:
         return []
     name = max(measures, key=lambda name: len(measures[name]))

@@ -12,7 +12,7 @@ from ...assemble.behaviour import ENOUGH_ROWS, back_at_the_start, is_constant
 from ...assemble.columns import Flags
 from ..scan.layout import BATCH, COUNT, EPOCH
 from .group import Group, Track, lines_of
-from .passes import counter_tracks, is_next_pass
+from .passes import come_back, counter_tracks, is_next_pass
 from .preamble import message_in
 
 _NO_DIGITS = dict.fromkeys(b"0123456789")
@@ -143,7 +143,7 @@ def _in_first_epoch(lines: Ints, tracks: dict[str, Track]) -> Flags:
 def _is_restated(name: str, group: Group, falls: Ints) -> Flags | bool:
     """Batches start again all the time. It tells of a new training only if the line has the same epoch and total."""
     counts_batches = name == BATCH or (name == COUNT and not group.number(group.counters.get(name, 0)).opens)
-    if not counts_batches:
+    if not counts_batches and not come_back(group.total(name)):
         return True
     same_total = ~(np.abs(np.diff(group.total(name)))[falls - 1] > 0)
     return same_total & (EPOCH in group.counters and not group.layout.bar)

@@ -69,12 +69,18 @@ def main_passes(name: str, carriers: list[Group], epochs: Track) -> tuple[Track,
     """The counts and their totals. A pass of another length within an epoch is a validation, if an unnamed one."""
     lines, counts = Track.of_counter(name, carriers)
     totals, epoch = Track.of((group.lines, group.total(name)) for group in carriers).values, epochs.at(lines)
-    if name not in (BATCH, COUNT) or np.isnan(totals).all():
+    if (name not in (BATCH, COUNT) and not come_back(totals)) or np.isnan(totals).all():
         return Track(lines, counts), totals
     main, rows = ~(np.abs(totals - totals[~np.isnan(totals)][0]) > 0), np.arange(len(lines))
     same_epoch = epoch == epoch[np.maximum.accumulate(rows * main)]
     main |= ~(same_epoch | (np.isnan(epoch) & (rows < rows[main][-1])))
     return Track(lines[main], counts[main]), totals[main]
+
+
+def come_back(totals: Floats) -> bool:
+    """Whether two totals take turns, as those of the training's batches and the validation's do."""
+    known = totals[~np.isnan(totals)]
+    return len(np.unique(known)) == 2 and int(np.count_nonzero(np.diff(known))) >= ENOUGH_ROWS
 
 
 def counted_on(name: str, counts: Track, totals: Floats, epochs: Track, outer: dict[str, Track]) -> Floats:

@@ -1,6 +1,7 @@
 """What each column of a kind of line is. Its name proposes a role, and its behaviour over the whole log decides."""
 
 import re
+from itertools import pairwise
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from trainlog_export.model import Floats
 from trainlog_export.source import Reading
 
 from ...assemble import behaviour
-from ...assemble.behaviour import ENOUGH_ROWS, MAX_STEP, is_constant
+from ...assemble.behaviour import ENOUGH_ROWS, MAX_STEP, is_constant, keeps_growing
 from ...assemble.columns import Flags
 from ...dialect import plain
 from ...words import GRAMMAR, is_core_measure, is_gauge, is_measure, phase_in, words_in
@@ -74,6 +75,8 @@ def with_roles(numbers: Numbers, dialect: ConsoleDialect, reading: Reading) -> G
             group.values[number.name] = index
             if is_placeholder := dialect.placeholders.get(number.name):
                 _drop_placeholders(numbers, index, np.vectorize(is_placeholder, [bool])(group.column(index)))
+    if EPOCH in group.counters:  # one that was found among the values is none any more
+        group.values = {name: index for name, index in group.values.items() if index != group.counters[EPOCH]}
     _name_bare_numbers(group)
     _merge_equal_items(group)
     return group.keeping(is_sound, "numbers in lines with a damaged counter")
@@ -143,11 +146,32 @@ def _find_counter(group: Group, dialect: ConsoleDialect) -> None:
         return
     if EPOCH in group.counters and 2 * np.count_nonzero(np.diff(group.counter(EPOCH))) >= len(group):
         return
-    for index, number in enumerate(group.layout.numbers):
-        is_free = not (group.is_decimal(index) or is_measure(number.name) or dialect.ignores(number.written))
-        if is_free and number.role is not Role.COUNTER and _counts(group.column(index), number.role):
+    free = [
+        index
+        for index, number in enumerate(group.layout.numbers)
+        if number.role is not Role.COUNTER
+        and not is_constant(group.column(index))
+        and not (group.is_decimal(index) or is_measure(number.name) or dialect.ignores(number.written))
+    ]
+    for outer, inner in pairwise(free[:2]) if not group.counters else ():
+        if _counts_passes(group.column(outer), group.column(inner)):
+            # Where the batches start again, `with_epochs_named` names the epoch, in other kinds of line too.
+            group.counters |= {COUNT if (np.diff(group.column(inner)) < 0).any() else EPOCH: outer, BATCH: inner}
+            group.use(outer)
+            return
+    for index in free:
+        if _counts(group.column(index), group.number(index).role):
             group.counters[COUNT] = index
             return
+
+
+def _counts_passes(outer: Floats, inner: Floats) -> bool:
+    """Whether one number counts up in ones, and wherever it stands still the next one counts on by a fixed step."""
+    moves, steps = np.diff(outer), np.diff(inner)
+    within = steps[moves == 0]
+    if not (keeps_growing(outer) and np.count_nonzero(moves == 1) >= ENOUGH_ROWS and len(within)):
+        return False
+    return bool(within[0] > 0 and is_constant(within) and np.mean(steps == within[0]) > 0.5)
 
 
 def _counts(column: Floats, role: Role) -> bool:

@@ -52,7 +52,12 @@ class Drawn:
         """A box has a name and a value in each row, and may have sections such as `train/`."""
         if len(cells) == 1 and cells[0].endswith("/"):
             self._section = cells[0]
-        elif len(cells) == 2 and cells[0][0].isalpha() and len(self._box) < _MAX_CELLS and _VALUE.fullmatch(cells[1]):
+        elif (
+            len(cells) == 2
+            and cells[0].lstrip("%# ")[:1].isalpha()
+            and len(self._box) < _MAX_CELLS
+            and _VALUE.fullmatch(cells[1])
+        ):
             self._box.append(f"'{self._section}{cells[0]}': {cells[1]}")
         else:
             return bool(self._box) and len(cells) == 2

@@ -190,6 +190,8 @@ class Grammar:
             return counter
         if not _AMOUNTS.isdisjoint(words) or words[-1].endswith("s") or is_measure(field.name):
             return None
+        if is_gauge(field.name) and not GRAMMAR.isdisjoint(words):  # `rate for this epoch: 0.01`
+            return None
         counter = self._counters.get(words[-1]) if words[-1] not in ("sample", "image", "it") else None
         return counter if " " in field.name or not counter else plain(field.name)
 
