@@ -22,6 +22,7 @@ STEPS = "step {n} loss {loss:.3f}\n"
         ("Start\n" + falling(9, STEPS) + "Start\n" + falling(4, STEPS, 50), "step 9 is followed by 50"),
         (falling(12) + falling(9), "at record 13, 'loss' is back where it began"),
         (falling(12, "epoch {n} loss {loss:.3f}\nepoch {n} loss 3{loss:.3f}\n"), "'loss' seems to hold several"),
+        (falling(12, "epoch {n} D: {loss:.3f}\nepoch {n} D: 3{loss:.3f}\n"), "'D' seems to hold several"),
         (
             "".join(f"epoch {n % 3} loss {0.2 + 2 / (n + 1):.3f}\n" for n in range(30)),
             "cut into 10 runs.*give --no-split",
