@@ -36,6 +36,11 @@ def test_the_trainers_table():
     assert curves(run) == {"Training Loss": [(100, 1.5)], "Validation Loss": [(50, 1.75), (100, 1.25)]}
 
 
+def test_an_earlier_state_of_a_table_is_no_run_of_its_own():
+    rows = ("Step", "Training Loss"), *CURVE
+    assert curves(read_run(notebook([table(*rows[:3]), table(*rows)]), "a.ipynb")) == {"Training Loss": CURVE}
+
+
 def test_a_data_frame_counts_only_if_nothing_else_shows_the_training():
     frame = table(("epoch", "loss"), *CURVE, index=True)
     assert curves(read_run(notebook([printed(LOOP)], [frame]), "a.ipynb"))["loss"] == CURVE

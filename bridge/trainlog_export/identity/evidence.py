@@ -139,6 +139,7 @@ def _is_same_value(a: Any, b: Any) -> bool:
         return min(map(len, texts)) > 200 and max(texts).startswith(min(texts))
 
 
+@np.errstate(all="ignore")
 def _is_smooth(comparison: Comparison) -> bool:
     key = main_metric({key: comparison.left[key] for key in comparison.pairs})
     if key is None:

@@ -284,3 +284,35 @@ def test_a_validation_that_prints_as_the_training_does_is_told_by_its_total():
     run = parse_one("".join(map(one, (1, 2, 3))))
     assert run.metrics["loss"].step.tolist() == list(range(10, 100, 10))
     assert curves(run)["val/loss"] == [(30, 0.1), (60, 0.2), (90, 0.3)]
+
+
+def test_a_record_that_alone_has_its_padding_is_read():
+    progress = [8.5, 11.5, 14.5, 17.5, 23.5, 100.5]
+    lines = (f"ep. {50 * n:5}  eps=0.{99 - n}  agent progress = {value:5.1f}%\n" for n, value in enumerate(progress, 1))
+    run = parse_one("Waiting for an episode\n" + "".join(lines))
+    assert run.metrics["agent progress"].value.tolist() == progress
+
+
+def test_the_totals_of_two_launches_do_not_count_from_one_to_the_next():
+    def launch(total):
+        return f"Total epochs: 9; iters: {total}.\n" + epochs(4, "[epoch: {n}, iter: {n}00] loss: 0.{n}5\n")
+
+    assert [run.metrics["loss"].step.tolist() for run in parse(launch(560) + launch(1110))] == [
+        [100, 200, 300, 400]
+    ] * 2
+
+
+def test_episodes_that_end_at_no_steady_beat_are_records():
+    ends = [90, 130, 150, 260, 270, 280, 290, 480, 550, 560, 790, 795]
+    lines = [(end, f"ep {n} | step {end} | survived {end * 7 % 90}\n") for n, end in enumerate(ends, 1)]
+    lines += [(step, f"step {step} | loss {90 / step:.3f}\n") for step in range(100, 900, 100)]
+    assert parse_one("".join(line for _, line in sorted(lines))).metrics["survived"].step.tolist() == ends
+
+
+def test_a_bar_that_a_code_page_has_garbled_is_still_one():
+    header = "  Epoch  GPU_mem  box_loss  cls_loss  Instances  Size\n"
+    row = "  {n}/3  0G  {loss:.3f}  1.5  16  640: {share}% \u9239\u4f72\u6523\u20ac {at}/2 3.3s/it 1:10\n"
+    draws = (
+        header + "".join(row.format(n=n, loss=at + 1 / n, share=50 * at, at=at) for at in (1, 2)) for n in (1, 2, 3)
+    )
+    assert curves(parse_one("".join(draws)))["train/box_loss"] == [(1, 3), (2, 2.5), (3, 2.333)]

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from itertools import zip_longest
 
 import numpy as np
 
@@ -60,7 +61,10 @@ def _printed(cell: Cell, file: File, reading: Reading) -> list[Run]:
 
 def _drawn(tables: list[HtmlTable], reading: Reading) -> list[Run]:
     runs = []
-    for table in tables:
+    for table, following in zip_longest(tables, tables[1:]):
+        # A table that is drawn again as it grows may be saved in an earlier state too.
+        if following and len(table.rows) < len(following.rows) and following.rows[: len(table.rows)] == table.rows:
+            continue
         with suppress(NoMetricsError):
             runs += runs_in_rows(table.rows, replace(reading, format=None))
     return runs

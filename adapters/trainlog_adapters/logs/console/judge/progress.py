@@ -50,7 +50,9 @@ def _could_count(group: Group, name: str) -> bool:
 
 def _counts_on(values: Floats, name: str) -> Flags:
     if name != EPOCH:
-        return np.full(len(values), not is_constant(values) or bool(len(values) and values[0] <= 1))
+        # Two values may be the totals of two launches, unless they count up from nothing.
+        moves = not is_constant(values) and (len(values) >= ENOUGH_ROWS or values[1] == 2 * values[0])
+        return np.full(len(values), moves or bool(len(values) and values[0] <= 1))
     rises = np.diff(values) > 0
     return np.isin(values, values[(values <= 1) | np.append(rises, False) | np.append(False, rises)])
 

@@ -54,6 +54,8 @@ def _believable(group: Group, start: int, progress: Ints, in_block: bool) -> dic
     """The values that are measurements, by how often their lines come and whether they stand right below a record."""
     places, has_measure = np.searchsorted(progress, group.lines), any(map(is_measure, group.values))
     recurs = _recurs(places) or (has_measure and places[-1] > places[0])
+    # A line with a counter of its own needs no beat: episodes end at any step.
+    recurs |= len(group) >= _LONG_LISTING and any((np.diff(group.counter(name)) > 0).all() for name in group.counters)
     may_be_settings = group.lines[0] < start and not (has_measure and group.validates)
     if UNNAMED in group.values or (may_be_settings and not (recurs and len(np.unique(places)) >= ENOUGH_ROWS)):
         return {}

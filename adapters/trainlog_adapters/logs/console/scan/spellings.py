@@ -13,10 +13,12 @@ _CODE = pattern(
     r"|(?:Namespace|\wConfig|Arguments|dict)\(|(?<!\S)--[a-z]|\S {2,}\# [a-zA-Z]+ |\.{5,} [^.]*$|\wWarning: "
     r"|^\s*(?:\((?:\w+|#|#-#)\): (?:# x )?)?[A-Z]\w+\((?:#, |\w+=|$)"
 )
+# A bar may be drawn in any characters: a wrong code page garbles them.
 _BAR = pattern(
     r"(?:#%\|[^|]*+\|\s*|#% )?(?P<count>#(?:/#)?)(?: |[a-z]{2,9} |/\? )\[#(?:<[^,]{1,9})?,(?P<rate>[^,\]]{1,40})"
     r"(?:,(?P<rest>.{0,5000}))?\]"
-    r"|(?:#%[ |━╸─█]*? |━\S* )(?P<drawn>#/#)(?: # • \S+ \S+(?P<after>.*)| #(?:it/s|s/it).*| +#s?\s*$|\s*$)"
+    r"|(?:#%[^!-{}~\U000f0000-\U000f18ff]{0,200}? |━\S* )(?P<drawn>#/#)"
+    r"(?: # • \S+ \S+(?P<after>.*)| #(?:it/s|s/it).*| +#s?\s*$|\s*$)"
 )
 _COUNT_AFTER_VALUES = pattern(r"\[[=>.]{5,100}\](.*) (#/#)\s*$")
 _PREFIXES = (

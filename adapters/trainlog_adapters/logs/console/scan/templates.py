@@ -59,7 +59,9 @@ class Templates:
         self._reading = reading
         self._signs = [(pattern(candidate.sign), candidate) for candidate in candidates if candidate.sign]
         self._templates: dict[tuple[str, ...], _Template] = {}
-        self._seen_once: dict[tuple[str, ...], tuple[int, str]] = {}
+        self._seen_once: dict[str, dict[tuple[str, ...], tuple[int, str]]] = {}
+        self._of_records: set[str] = set()
+        """Both by a template's text without its spaces, as numbers are often padded to one width."""
         self._sentences: dict[tuple[int, str], tuple[int, str] | None] = {}
         self._frequent: list[tuple[Callable[[str], re.Match[str] | None], _Template]] = []
         self._labels: Counter[Layout] = Counter()
@@ -132,11 +134,12 @@ class Templates:
         """Studying is slow, so a line with no telling word waits until another has the same template."""
         if len(parts) > 2 * MAX_NUMBERS or (len(parts) == 1 and not _may_name_a_phase(line)):
             return None
-        earlier = self._seen_once.pop(texts, None)
-        if not (earlier or self._study_all or len(parts) == 1 or self._is_promising(parts)):
+        wording = "#".join(texts).replace(" ", "")
+        is_known = (earlier := self._seen_once.get(wording, {}).pop(texts, None)) or wording in self._of_records
+        if not (is_known or self._study_all or len(parts) == 1 or self._is_promising(parts)):
             if len(self._seen_once) >= _MAX_TEMPLATES:
                 self._seen_once.clear()
-            self._seen_once[texts] = at, line
+            self._seen_once.setdefault(wording, {})[texts] = at, line
             return None
         stamp = find_stamp(line)
         shape = shape_of(parts, stamp.span() if stamp else (0, 0))
@@ -152,6 +155,10 @@ class Templates:
         self._templates[texts] = template = _Template(layout, slots, _getter(slots), bool(stamp), kind)
         if earlier:
             self._store(template, *earlier, split_numbers(earlier[1]))
+        if kind and kind.is_counted and _has_values(layout) and len(self._of_records) < _MAX_TEMPLATES:
+            self._of_records.add(wording)
+            for padded in self._seen_once.pop(wording, {}).values():
+                self.add(*padded)
         return template
 
     def _is_promising(self, parts: list[str]) -> bool:
