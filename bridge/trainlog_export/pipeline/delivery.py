@@ -97,16 +97,17 @@ class Delivery:
         """Workers write under our lock, and may have another working folder."""
         return replace(self._options, dest=str(self._sink.path)) if self._sink and self._sink.path else self._options
 
-    def _suited_jobs(self, surveyed: Sequence[Surveyed]) -> int | None:
+    def _suited_jobs(self, due: Sequence[Task]) -> int | None:
         if not self._sink:
             return None
-        runs = (each.drafts if isinstance(each.drafts, list) else each.parts or () for each in surveyed)
+        new = (member for task in due if task.is_new for member in task.members)
+        runs = (each.drafts if isinstance(each.drafts, list) else each.parts or () for each in new)
         points = sum(sum(run.fingerprint.counts.values()) for some in runs for run in some)
-        return 1 if self._sink.one_writer and points > _LONG_RUN * len(surveyed) else self._sink.jobs
+        return 1 if self._sink.one_writer and points > _LONG_RUN * len(due) else self._sink.jobs
 
     def _let_workers_list(self, surveyed: Sequence[Surveyed]) -> None:
         """They would be idle while the caller lists the destination and gathers tasks."""
-        if self._sink and self._suited_jobs(surveyed) != 1:
+        if self._sink and self._sink.jobs != 1:
             projects = {part.project for each in surveyed for part in each.parts or ()}
             self._workers.meanwhile(partial(list_there, self._options_there, projects))
 
@@ -115,6 +116,6 @@ class Delivery:
         options = self._options_there
         there = partial(export_there, options, exporter.ties, None if workers.is_cluster else number)
         job = Job(partial(exporter.export, progress=workers.progress), there, lost_share, self.loaded, packed)
-        outcomes = workers.do(job, due, self._suited_jobs([member for task in due for member in task.members]))
+        outcomes = workers.do(job, due, self._suited_jobs(due))
         is_locked = not sink or options.dry_run or "://" not in sink.address.removeprefix("sqlite://")
         return outcomes if is_locked else with_races_mended(outcomes, due, exporter, self.loaded)

@@ -34,6 +34,8 @@ class Task:
     """For each origin, the addresses of other runs that resemble it."""
     own_names: Collection[str] = ()
     """The names that the user has given to runs of this task, and to none of another."""
+    is_new: bool = True
+    """No stored run is known to be one of its runs."""
 
     @cached_property
     def size(self) -> int:
@@ -50,7 +52,8 @@ def tasks(surveyed: Sequence[Surveyed], catalog: Catalog | None, has_moved: HasM
     names = FreeNames(catalog)
     found = []
     for numbers in connected(list(enumerate(links))):
-        task = Task([surveyed[number] for number in numbers])
+        stored_names = [name for number in numbers for name in linker.stored_names[number]]
+        task = Task([surveyed[number] for number in numbers], is_new=not stored_names)
         parts = [(part.options, part) for member in task.members for part in member.parts or ()]
         for options, part in sorted(parts, key=lambda each: each[1].fingerprint.leader.rank):
             if part.name not in task.names:
@@ -58,7 +61,7 @@ def tasks(surveyed: Sequence[Surveyed], catalog: Catalog | None, has_moved: HasM
                 task.names[part.name] = free_name(in_project, part.name, part.fingerprint, part.path)
             origin = part.fingerprint.leader
             task.lookalikes.update({origin: alike} if (alike := linker.lookalikes.get(origin)) else {})
-        if _may_be_chosen(task, parts, [name for number in numbers for name in linker.stored_names[number]]):
+        if _may_be_chosen(task, parts, stored_names):
             found.append(task)
     return found
 

@@ -3,6 +3,7 @@
 import gc
 import os
 import signal
+import sys
 import threading
 import time
 from collections import deque
@@ -26,6 +27,8 @@ _MOST_PROCESSES = 8
 _MOST_CLUSTER_CALLS = 256
 _MOST_PIECES_IN_CALL = 100
 _MOST_BYTES_IN_CALL = 32 * 2**20
+# Threads hand the shares out. At Python's usual interval, a busy caller keeps them waiting for up to a second.
+_SWITCH_SECONDS = 0.0001
 
 
 class Piece(Protocol):
@@ -88,7 +91,7 @@ class Workers:
 
     def _here[P: Piece, R](self, job: Job[P, R], pieces: Sequence[P], processes: int) -> Iterator[R]:
         """Work through the pieces, joined by other processes once that pays."""
-        queue = deque(pieces)
+        queue, usual_interval = deque(pieces), sys.getswitchinterval()
         helpers: _Helpers[P, R] | None = None
 
         def own_pieces() -> Iterator[P]:
@@ -100,6 +103,7 @@ class Workers:
                 is_slow = elapsed > _TRIAL_SECONDS and elapsed / done * left > _WORTH_WORKERS_SECONDS
                 is_large = left > _WORTH_WORKERS_BYTES or len(queue) > _WORTH_WORKERS_PIECES
                 if not helpers and queue and processes > 1 and (is_slow or is_large or self._pool):
+                    sys.setswitchinterval(_SWITCH_SECONDS)
                     helpers = _Helpers(self._started(processes - 1), job, queue, processes - 1)
                 yield job.prepare(piece)
                 # The first piece also pays for imports and for opening the destination, so the clock starts after it.
@@ -115,6 +119,8 @@ class Workers:
             yield from job.here(map(job.prepare, list(queue)))
         finally:
             queue.clear()
+            if helpers and usual_interval > 2 * _SWITCH_SECONDS:  # else another call has set it, and will reset it
+                sys.setswitchinterval(usual_interval)
 
     def _outcomes[P: Piece, R](self, job: Job[P, R], future: Future[list[R]], share: list[P]) -> Iterable[R]:
         self.progress(sum(piece.size for piece in share))
