@@ -35,11 +35,16 @@ def files(kind):
     return lambda run: dict(contents(run))
 
 
+class Times(list):
+    """Equal to within the millisecond that MLflow keeps."""
+
+    def __eq__(self, other):
+        return list(self) == pytest.approx(list(other), abs=0.001, rel=0)
+
+
 def points(run, prefix):
     series = {key: each for key, each in run.metrics.items() if key.startswith(prefix)}
-    return {
-        key: [each.step.tolist(), each.value.tolist(), each.times.round(2).tolist()] for key, each in series.items()
-    }
+    return {key: [each.step.tolist(), each.value.tolist(), Times(each.times.tolist())] for key, each in series.items()}
 
 
 ROWS = {

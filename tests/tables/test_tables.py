@@ -1,6 +1,7 @@
 import csv
 import io
 import math
+import os
 import shlex
 import subprocess
 import sys
@@ -131,7 +132,7 @@ def test_an_added_column_is_not_written_over():
 
 @pytest.mark.parametrize("renames", [0, 1, 2])
 def test_a_csv_write_that_stops_between_its_files_is_finished(renames, monkeypatch):
-    rename = Path.replace
+    rename = os.replace
     for count in (4, 8):
         write("a.jsonl", jsonl(curve(range(count))))
         left = iter(range(renames))
@@ -142,7 +143,7 @@ def test_a_csv_write_that_stops_between_its_files_is_finished(renames, monkeypat
             return rename(path, target)
 
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(Path, "replace", stopping)
+            patch.setattr(os, "replace", stopping)
             export("a.jsonl", "csv", "archive", project="p")
         assert export("a.jsonl", "csv", "archive", project="p", verify=True)[0].verified
         table, header = sorted(Path("archive/p").iterdir())
