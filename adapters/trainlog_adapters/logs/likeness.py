@@ -15,8 +15,8 @@ from trainlog_export.source import Reading
 from .assemble.behaviour import (
     ENOUGH_ROWS,
     are_whole,
-    back_at_the_start,
     changes,
+    doubts_about_a_restart,
     has_a_course,
     is_a_curve,
     is_constant,
@@ -91,15 +91,11 @@ def doubts_about(run: Run, file_name: str) -> Iterator[str]:
     name = max(filter(is_loss, measures), key=lambda name: len(run.metrics[name]), default=None)
     if name is None:
         return
-    steps, losses = run.metrics[name].step, run.metrics[name].value
+    steps = run.metrics[name].step
     for at in np.flatnonzero((steps[1:] < steps[:-1]) & (steps[1:] > steps[0]))[:1]:
         yield f"step {steps[at]:,} is followed by {steps[at + 1]:,}. If that is no resume, --split parts the trainings."
-    is_unbroken = run.step_from == "record number" and steps[-1] == len(steps)
-    for at in back_at_the_start(losses)[:1] if is_unbroken else ():
-        yield (
-            f"at record {steps[at]:,}, {name!r} is back where it began, and no counter tells why. "
-            "If another training begins there, cut the file in two."
-        )
+    if run.step_from == "record number" and steps[-1] == len(steps):
+        yield from doubts_about_a_restart(name, run.metrics[name])
 
 
 class _Sample:

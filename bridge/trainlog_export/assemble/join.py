@@ -85,7 +85,7 @@ def _gather(
 
 def _end_of_chain(chain: Draft, job: Draft, reason: Reason) -> Draft:
     """All that the next job is judged against. That begins no earlier than this one, so older points can go."""
-    first = job.fingerprint.stretch.first if job.fingerprint.stretch else 0
+    first = job.fingerprint.first_step
 
     def since_job(series: Series) -> slice:
         is_since = series.step >= first
@@ -104,8 +104,7 @@ def _all_merged(drafts: Sequence[Draft], reason: Reason) -> Draft:
 
 
 def _by_first_step(draft: Draft) -> tuple[object, ...]:
-    stretch = draft.fingerprint.stretch
-    return stretch.first if stretch else 0, draft.fingerprint.span, draft.position
+    return draft.fingerprint.first_step, draft.fingerprint.span, draft.position
 
 
 def _by_rank(draft: Draft) -> tuple[object, ...]:

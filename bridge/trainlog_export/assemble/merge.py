@@ -37,7 +37,7 @@ def merged(a: Draft, b: Draft, reason: Reason) -> Draft:
         _described(leader.run, follower.run, timed.run),
         live=_live_styles(base.run, other.run, comparison),
         status=final_status((a.fingerprint, a.run.status), (b.fingerprint, b.run.status)),
-        resumes=min(a, b, key=_first_step).run.resumes,
+        resumes=min(a, b, key=lambda draft: draft.fingerprint.first_step).run.resumes,
     )
     furthest = max(a, b, key=lambda draft: (reach(draft.fingerprint), STOPPED_TAG in draft.run.tags)).run
     run.tags.pop(STOPPED_TAG, None)
@@ -71,10 +71,6 @@ def reach(fingerprint: Fingerprint) -> int:
 
 def _adds_nothing(comparison: Comparison) -> bool:
     return bool(comparison.pairs) and not any(len(pair.keeping_both().only_left) for pair in comparison.pairs.values())
-
-
-def _first_step(draft: Draft) -> int:
-    return draft.fingerprint.stretch.first if draft.fingerprint.stretch else 0
 
 
 def _side_by_side(base: Draft, other: Draft, comparison: Comparison) -> Draft:
@@ -113,7 +109,7 @@ def _united(right: Series, left: Series, pair: Pairing) -> Series:
 
 
 def _end_to_end(a: Draft, b: Draft) -> Draft:
-    earlier, later = sorted((a, b), key=lambda draft: (_first_step(draft), span_of(draft.run)))
+    earlier, later = sorted((a, b), key=lambda draft: (draft.fingerprint.first_step, span_of(draft.run)))
     first, second = earlier.run, later.run
     (start, end), overlap = span_of(first), span_of(first)[1] + TICK - span_of(second)[0]
     if overlap > 0 and first.time != "recorded":

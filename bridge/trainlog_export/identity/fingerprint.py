@@ -103,9 +103,13 @@ class Fingerprint:
         return self.origins[0]
 
     @property
+    def first_step(self) -> int:
+        return self.stretch.first if self.stretch else 0
+
+    @property
     def precedence(self) -> tuple[int, int]:
         """Of two views of a run, the lower one names and describes it: the better origin, else the earlier job."""
-        return self.leader.rank, self.stretch.first if self.stretch else 0
+        return self.leader.rank, self.first_step
 
     def including(self, other: Fingerprint) -> Fingerprint:
         """This one, widened to be found from the other too. `counts` and `digest` stay."""

@@ -82,7 +82,7 @@ def extension(draft: Draft, match: Match, side: Side, elsewhere: Sequence[Side],
     described, written = _described(draft, match, side, own, is_whole)
     (start, end), (first_start, last_end) = span_of(own), mark.span
     # No tracker moves the start of a run, so one whose beginning turns up is written again.
-    begins_earlier = start < first_start - 1 and draft.fingerprint.precedence[1] < mark.fingerprint.precedence[1]
+    begins_earlier = start < first_start - 1 and draft.fingerprint.first_step < mark.fingerprint.first_step
     start, end = start if begins_earlier else first_start, end if is_whole else max(end, last_end)
     whole = replace(
         described,

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from trainlog_export.model import Floats, Ints
+from trainlog_export.model import Floats, Ints, Series
 
 from .columns import Flags
 
@@ -112,3 +112,12 @@ def back_at_the_start(losses: Floats) -> Ints:
     gain, noise = losses[0] - windows[:, :_SETTLED].max(1), np.median(np.abs(np.diff(losses)))
     is_alike = np.abs(windows[:, _SETTLED:] - losses[:_REPLAYED]).max(1) < gain / 4
     return np.flatnonzero((gain > 5 * noise) & is_alike) + _SETTLED
+
+
+def doubts_about_a_restart(name: str, loss: Series) -> list[str]:
+    """For a loss that has no counter but its records' numbers."""
+    return [
+        f"at record {loss.step[at]:,}, {name!r} is back where it began, and no counter tells why. "
+        "If another training begins there, cut the file in two."
+        for at in back_at_the_start(loss.value)[:1]
+    ]

@@ -10,7 +10,7 @@ import numpy as np
 from trainlog_export.metric_names import is_loss, is_schedule
 from trainlog_export.model import Ints, Run, Series
 
-from ...assemble.behaviour import ENOUGH_ROWS, back_at_the_start
+from ...assemble.behaviour import ENOUGH_ROWS, doubts_about_a_restart
 from ...words import is_measure
 
 _POINTS_FOR_A_PATTERN = 16
@@ -31,11 +31,7 @@ def about_run(run: Run, lines: Ints, banners: Ints, notes: list[tuple[int, str]]
     longest = max(main, *run.metrics.values(), key=lambda series: len(series) * (1 + (series is main)))
     doubts = list(islice(_about_steps(longest.step, lines[longest.record], banners, notes), 1))
     if run.step_from == "record number" and is_loss(name):
-        doubts += [
-            f"at record {main.step[at]:,}, {name!r} is back where it began, and no counter tells why. "
-            "If another training begins there, cut the file in two."
-            for at in back_at_the_start(main.value)[:1]
-        ]
+        doubts += doubts_about_a_restart(name, main)
     long = {name: series for name, series in measures.items() if len(series) >= min(len(main), _LONG_CURVE)}
     return doubts + list(_about_names(run.metrics, long))[:1]
 

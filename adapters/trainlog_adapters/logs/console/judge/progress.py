@@ -73,15 +73,8 @@ def without_settings(groups: list[Group]) -> list[Group]:
     ]
     if not len(dumped):
         return groups
-    return list(
-        filter(
-            len,
-            (
-                group.where(~np.isin(group.lines, dumped)) if len(group.layout.numbers) == 1 else group
-                for group in groups
-            ),
-        )
-    )
+    rest = (group.where(~np.isin(group.lines, dumped)) if len(group.layout.numbers) == 1 else group for group in groups)
+    return [group for group in rest if len(group)]
 
 
 def without_talk(groups: list[Group]) -> list[Group]:

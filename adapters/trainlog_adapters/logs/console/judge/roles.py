@@ -1,7 +1,6 @@
 """What each column of a kind of line is. Its name proposes a role, and its behaviour over the whole log decides."""
 
 import re
-from itertools import pairwise
 
 import numpy as np
 
@@ -153,12 +152,12 @@ def _find_counter(group: Group, dialect: ConsoleDialect) -> None:
         and not is_constant(group.column(index))
         and not (group.is_decimal(index) or is_measure(number.name) or dialect.ignores(number.written))
     ]
-    for outer, inner in pairwise(free[:2]) if not group.counters else ():
-        if _counts_passes(group.column(outer), group.column(inner)):
-            # Where the batches start again, `with_epochs_named` names the epoch, in other kinds of line too.
-            group.counters |= {COUNT if (np.diff(group.column(inner)) < 0).any() else EPOCH: outer, BATCH: inner}
-            group.use(outer)
-            return
+    if not group.counters and len(free) > 1 and _counts_passes(group.column(free[0]), group.column(free[1])):
+        outer, inner = free[:2]
+        # Where the batches start again, `with_epochs_named` names the epoch, in other kinds of line too.
+        group.counters |= {COUNT if (np.diff(group.column(inner)) < 0).any() else EPOCH: outer, BATCH: inner}
+        group.use(outer)
+        return
     for index in free:
         if _counts(group.column(index), group.number(index).role):
             group.counters[COUNT] = index
